@@ -1,0 +1,25 @@
+defaults:
+  - _self_
+  - env: three_assets
+  - risk: cvar
+  - policy: auto
+  - learner: auto
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+# null leaves the choice to the env and the learner.
+objective: static
+discount: null
+seed: 0
+steps: null
+eval_episodes: null
+device: auto
+threads: 1
+out: null
+
+# riskrl makes the run's folder itself, so Hydra writes nothing.
+hydra:
+  output_subdir: null
+  run:
+    dir: .

@@ -1,0 +1,2 @@
+# The objective and the env pick the learner.
+{}

@@ -1,0 +1,2 @@
+_target_: riskrl.CVaR
+tail: 0.1

@@ -1,0 +1,2 @@
+_target_: riskrl.Distortion
+g: {_target_: torch.sqrt}

@@ -1,0 +1,2 @@
+_target_: riskrl.Entropic
+aversion: 1.0

@@ -1,0 +1,2 @@
+_target_: riskrl.EVaR
+tail: 0.1

@@ -1,0 +1,2 @@
+_target_: riskrl.Gini
+weight: 0.5

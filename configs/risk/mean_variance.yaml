@@ -1,0 +1,2 @@
+_target_: riskrl.MeanVariance
+weight: 1.0

@@ -1,0 +1,2 @@
+_target_: riskrl.OCE
+loss: {_target_: torch.expm1}

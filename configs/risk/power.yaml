@@ -1,0 +1,2 @@
+_target_: riskrl.Power
+exponent: 0.5

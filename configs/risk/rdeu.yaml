@@ -1,0 +1,3 @@
+_target_: riskrl.RDEU
+g: {_target_: torch.sqrt}
+v: {_target_: torch.asinh}

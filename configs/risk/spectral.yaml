@@ -1,0 +1,2 @@
+_target_: riskrl.Spectral
+spectrum: [1, 2, 3, 4]

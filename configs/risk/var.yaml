@@ -1,0 +1,2 @@
+_target_: riskrl.VaR
+tail: 0.1

@@ -1,0 +1,2 @@
+_target_: riskrl.Wang
+aversion: 1.0

@@ -1,0 +1,89 @@
+"""A trained policy with its memory, ready to play a Gymnasium env."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from riskrl import recipes
+from riskrl.policies.policy import CONTEXT_SIZE, Body, Policy
+from riskrl.spaces import pack, space_from_data, space_to_data, unpack
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a policy is played. Each episode draws one of `contexts`, with the chances `shares`."""
+
+    contexts: list[list[float]] = field(default_factory=lambda: [[0.0] * CONTEXT_SIZE])
+    shares: list[float] = field(default_factory=lambda: [1.0])
+    greedy: bool = True
+
+    def draw(self, count: int, device: torch.device) -> Tensor:
+        contexts = torch.tensor(self.contexts, dtype=torch.float64, device=device)
+        if len(contexts) == 1:
+            return contexts.expand(count, -1)
+        return contexts[torch.tensor(self.shares, device=device).multinomial(count, True)]
+
+
+class Agent:
+    """Takes and gives what the Gymnasium env does.
+
+    Call `reset()` when an episode starts, then `act(observation, reward)` at each step.
+    `folder` is the run's folder and `result` its result.json, if the run has finished.
+    """
+
+    def __init__(self, policy: Policy, plan: Plan, discount: float) -> None:
+        self.policy, self.plan, self.discount = policy, plan, discount
+        self.folder: Path | None = None
+        self.result: dict[str, Any] | None = None
+        self._context: Tensor | None = None
+        self._time, self._spent = 0, 0.0
+
+    def reset(self) -> None:
+        """Forget the time and the cost so far."""
+        self._context, self._time, self._spent = None, 0, 0.0
+
+    @torch.inference_mode()
+    def act(self, observation: Any, reward: float = 0.0) -> Any:
+        """The next action. `reward` is that of the previous step, and 0.0 at the first."""
+        if not math.isfinite(reward):
+            raise ValueError(f"the reward must be a finite number, got {reward}")
+        seen = torch.from_numpy(pack(self.policy.observation_space, [observation]))
+        if self._context is None:
+            self._context = self.plan.draw(1, seen.device)
+        else:
+            self._spent -= float(reward) * self.discount ** (self._time - 1)
+        spent = self._context.new_full((1,), self._spent)
+        inputs = self.policy.inputs(seen, self._time, spent, self._context)
+        action = self.policy.head.action(self.policy.choose(inputs, self.plan.greedy))
+        self._time += 1
+        return unpack(self.policy.action_space, action.numpy())[0]
+
+    def to_data(self) -> dict[str, Any]:
+        """Tensors and plain values only."""
+        policy = self.policy
+        return {
+            "observations": space_to_data(policy.observation_space),
+            "actions": space_to_data(policy.action_space),
+            "head": policy.head_name,
+            "body": recipes.describe(policy.body),
+            "weights": {name: value.cpu().clone() for name, value in policy.state_dict().items()},
+            "plan": asdict(self.plan),
+            "discount": self.discount,
+        }
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any], body: Body | None = None) -> "Agent":
+        """An agent on the CPU. `body` stands in for a stored one that has no importable name."""
+        spaces = space_from_data(data["observations"]), space_from_data(data["actions"])
+        with torch.random.fork_rng(devices=[]):
+            policy = Policy(*spaces, data["head"], body or build_body(data["body"]))
+        policy.load_state_dict(data["weights"])
+        return cls(policy, Plan(**data["plan"]), data["discount"])
+
+
+def build_body(recipe: recipes.Recipe) -> Body:
+    return recipes.build("body", recipe | {"_partial_": True}, lambda t: issubclass(t, nn.Module))

@@ -1,0 +1,169 @@
+"""From what the user gave (names, recipes or objects) to a learner and the config to store."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import gymnasium
+import torch
+
+from riskrl import presets, recipes
+from riskrl.agent import build_body
+from riskrl.checks import unknown, whole
+from riskrl.envs.base import Env
+from riskrl.envs.gym_adapter import GymEnv
+from riskrl.envs.gym_view import GymView
+from riskrl.envs.registry import built_in_ids
+from riskrl.learners.base import Learner
+from riskrl.learners.reinforce import Reinforce
+from riskrl.policies.mlp import MLP
+from riskrl.policies.policy import Policy
+from riskrl.problem import Problem
+from riskrl.risk.base import Risk, as_risk
+from riskrl.seeding import Stream, seeded
+
+MOST_EPISODES = 10_000_000
+
+
+@dataclass
+class Settings:
+    """The keys of a run's config. docs/commands.md says what each means."""
+
+    env: Any
+    risk: Any
+    policy: Any = "auto"
+    learner: Any = "auto"
+    objective: str = "static"
+    discount: float | None = None
+    seed: int = 0
+    steps: int | None = None
+    eval_episodes: int | None = None
+    device: str = "auto"
+    threads: int = 1
+    out: Any = None
+
+    def __post_init__(self) -> None:
+        self.seed = whole("seed", self.seed, 0)
+        self.threads = whole("threads", self.threads, 1, 1024)
+        if self.steps is not None:
+            self.steps = whole("steps", self.steps)
+        if self.eval_episodes is not None:
+            self.eval_episodes = whole("eval_episodes", self.eval_episodes, 2, MOST_EPISODES)
+        if self.objective != "static":
+            raise unknown("objective", self.objective, ["static"])
+        self.out = None if self.out is None else str(self.out)
+
+
+def assemble(settings: Settings) -> tuple[Learner, dict[str, Any]]:
+    """Check everything and build it. The config has every default filled in."""
+    device = pick_device(settings.device)
+    policy = {"head": settings.policy} if isinstance(settings.policy, str) else settings.policy
+    recipes.check_keys("policy", make_policy, policy, skip=1)
+    with seeded(settings.seed, Stream.SET_UP):
+        risk = make_risk("risk", settings.risk)
+        env = make_env(settings.env).for_head(policy.get("head", "auto"))
+        discount = env.discount if settings.discount is None else settings.discount
+        problem = Problem(env, risk, discount, device)
+        network = make_policy(env, **policy).to(device)
+        factory = learner_factory(settings.learner)
+        learner = factory(problem, network).to(device)
+    config = vars(settings) | {
+        "env": _recipe(env, settings.env),
+        "risk": _recipe(risk, settings.risk),
+        "policy": {"head": network.head_name, "body": recipes.describe(network.body)},
+        "learner": recipes.describe(factory),
+        "discount": discount,
+        "steps": settings.steps or learner.default_steps(),
+    }
+    return learner, config
+
+
+def pick_device(name: str) -> torch.device:
+    kind, _, index = str(name).partition(":")
+    if kind in ("auto", "cpu"):
+        return torch.device("cpu")
+    if kind != "cuda" or not (index or "0").isdigit():
+        raise unknown("device", name, ["auto", "cpu", "cuda", "cuda:N"])
+    if int(index or 0) >= (found := torch.cuda.device_count()):
+        raise ValueError(f"device={name} needs a CUDA GPU, and {found} were found; use device=cpu")
+    torch.cuda.init()
+    return torch.device("cuda", int(index or 0))
+
+
+def make_risk(kind: str, given: Any) -> Risk:
+    if isinstance(given, str):
+        given = presets.preset("risk", given)
+    if isinstance(given, dict):
+        given = recipes.build(kind, given, _is_measure, functions=True)
+    risk = as_risk(given)
+    try:  # a measure that cannot be called should fail now, not after a batch of episodes
+        risk(torch.linspace(0.5, 1, 6, dtype=torch.float64, device="cpu").view(2, 3))
+    except TypeError as error:
+        raise ValueError(f"{kind} must be callable with (costs, weights): {error}") from error
+    return risk
+
+
+def _is_measure(target: type) -> bool:
+    """Whether instances are called with a curve's one argument or a measure's two."""
+    call = getattr(target, "forward", None) or vars(target).get("__call__")
+    if issubclass(target, Risk) or not inspect.isfunction(call):
+        return issubclass(target, Risk) or any(map(_is_measure, target.__bases__))
+    return call.__code__.co_argcount in (2, 3)
+
+
+def _is_env(target: type) -> bool:
+    return issubclass(target, Env | gymnasium.Env)
+
+
+def make_env(given: Any) -> Env:
+    if isinstance(given, str):
+        name = built_in_ids().get(given, given)
+        if name in built_in_ids().values():
+            given = presets.preset("env", name)
+    if isinstance(given, dict):
+        given = recipes.build("env", given, _is_env)
+    if isinstance(given, type) and issubclass(given, Env):
+        given = given()
+    if isinstance(given, GymView):
+        given = given.source
+    return given if isinstance(given, Env) else GymEnv(given)
+
+
+def make_policy(env: Env, head: str = "auto", body: Any = None) -> Policy:
+    if isinstance(body, torch.nn.Module):
+        raise ValueError(
+            "pass the body's class, not an instance: it is called with the number of inputs, "
+            "once for the policy and once for any critic"
+        )
+    if body is None or isinstance(body, dict):
+        body = build_body(recipes.with_default(body or {}, MLP))
+        if isinstance(body, partial):
+            recipes.check_keys("policy.body", body.func, body.keywords, skip=1)
+    return Policy(env.observation_space, env.action_space, head, body)
+
+
+def learner_factory(given: Any) -> Callable[[Problem, Policy], Learner]:
+    """The learner's class with all its settings bound, defaults included."""
+    if isinstance(given, str):
+        given = presets.preset("learner", given)
+    if isinstance(given, dict):
+        recipe = recipes.with_default(given, Reinforce) | {"_partial_": True}
+        given = recipes.build("learner", recipe, lambda target: issubclass(target, Learner))
+    target, chosen = (given.func, given.keywords) if isinstance(given, partial) else (given, {})
+    if not (isinstance(target, type) and issubclass(target, Learner)):
+        raise ValueError(f"learner must be a name or a Learner class, got {given!r}")
+    recipes.check_keys("learner", target, chosen, skip=2)
+    parameters = list(inspect.signature(target).parameters.values())[2:]
+    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    return partial(target, **(defaults | chosen))
+
+
+def _recipe(built: Any, given: Any) -> recipes.Recipe:
+    """A built-in's fields include its defaults. For a user's class, their own recipe is safest."""
+    if isinstance(given, dict) and not given.get("_target_", "").startswith("riskrl."):
+        return recipes.describe(given)
+    if isinstance(given, type) and isinstance(built, given):
+        return recipes.describe(given)
+    return recipes.describe(built)

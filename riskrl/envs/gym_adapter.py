@@ -1,0 +1,119 @@
+"""Any Gymnasium env behind the batched tensor interface."""
+
+import copy
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium.wrappers import TimeLimit
+from torch import Tensor
+
+from riskrl.checks import whole
+from riskrl.envs.base import Env, Transition
+from riskrl.envs.copies import Copies, Factory, RemoteCopies
+from riskrl.spaces import pack, unpack
+
+
+@dataclass
+class GymEnv(Env):
+    """A Gymnasium env, by its id; from Python also as a class, a factory or an instance.
+
+    `max_steps` replaces the env's time limit. `width` copies run side by side, in `workers`
+    processes if that is above 0.
+    """
+
+    id: Any
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    max_steps: int | None = None
+    workers: int = 0
+    width: int = 256
+
+    noise_size = 2  # 48 bits for an episode's seed
+    branches = False  # a state is a copy's number and its observation; the rest is in the copy
+
+    def __post_init__(self) -> None:
+        if self.max_steps is not None:
+            self.max_steps = whole("env.max_steps", self.max_steps)
+        self.workers = whole("env.workers", self.workers, 0, 256)
+        self.width = whole("env.width", self.width)
+        if not isinstance(self.kwargs, dict):
+            raise ValueError("env.kwargs must be a mapping, such as env.kwargs.is_slippery=false")
+        try:
+            factory = self._factory()
+            self.example = factory()
+        except (gymnasium.error.Error, ImportError, TypeError) as error:
+            raise ValueError(f"cannot make the env {self}: {error}") from error
+        if not isinstance(self.example, gymnasium.Env):
+            raise ValueError(f"{self} is not a single Gymnasium env")
+        self.observation_space = self.example.observation_space
+        self.action_space = self.example.action_space
+        self.horizon = _time_limit(self.example)
+        self._copies = RemoteCopies(factory, self.workers) if self.workers else Copies(factory)
+
+    def _factory(self) -> Factory:
+        if isinstance(self.id, gymnasium.Env):
+            return partial(copy.deepcopy, self.id)
+        if callable(self.id):
+            return partial(self.id, **self.kwargs)
+        if not isinstance(self.id, str):
+            raise ValueError(f"env.id must name a Gymnasium env, such as CartPole-v1: {self.id!r}")
+        options = {"disable_env_checker": True, **self.kwargs}
+        if self.max_steps:
+            options["max_episode_steps"] = -1
+        # A spec, unlike an id, also works in a worker that never saw the env registered.
+        with gymnasium.make(self.id, **options) as env:
+            spec = gymnasium.spec(env.spec.id) if env.spec else self.id
+        return partial(gymnasium.make, copy.copy(spec), **options)
+
+    def reset(self, noise: Tensor) -> Tensor:
+        high, low = (noise.cpu() * 2**24).long().unbind(-1)
+        slots = list(range(len(noise)))
+        observations = self._copies.reset(slots, (high * 2**24 + low).tolist())
+        return self._state(slots, observations, noise.device)
+
+    def step(self, state: Tensor, action: Tensor, noise: Tensor) -> Transition:
+        slots = state[:, 0].long().tolist()
+        replies = self._copies.step(slots, unpack(self.action_space, action.cpu().numpy()))
+        observations, rewards, terminated, truncated = zip(*replies, strict=True)
+        try:
+            costs = -np.array(rewards, np.float64).reshape(len(slots))
+        except (TypeError, ValueError):
+            raise ValueError(f"{self} must give one number as reward: {rewards[0]!r}") from None
+        done = np.logical_or(terminated, truncated).reshape(len(slots))
+        return (
+            self._state(slots, observations, state.device),
+            torch.from_numpy(costs).to(state.device),
+            torch.from_numpy(done).to(state.device) if done.any() else None,
+        )
+
+    def observe(self, state: Tensor) -> Tensor:
+        return state[:, 1:]
+
+    def _state(self, slots: list[int], observations: Any, device: torch.device) -> Tensor:
+        try:
+            packed = pack(self.observation_space, observations)
+        except ValueError as error:
+            raise ValueError(f"{self} returned a bad observation: {error}") from None
+        numbers = np.array(slots, np.float32)[:, None]
+        return torch.from_numpy(np.concatenate([numbers, packed], 1)).to(device)
+
+    def close(self) -> None:
+        self._copies.close()
+        self.example.close()
+
+    def __str__(self) -> str:
+        if isinstance(self.id, gymnasium.Env):
+            return self.id.spec.id if self.id.spec else type(self.id.unwrapped).__name__
+        return str(getattr(self.id, "__name__", self.id))
+
+
+def _time_limit(env: gymnasium.Env) -> int | None:
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)

@@ -1,0 +1,17 @@
+"""Gymnasium ids for the built-in envs."""
+
+from types import ModuleType
+
+from riskrl import presets
+
+
+def built_in_ids() -> dict[str, str]:
+    """For example, {"riskrl/ThreeAssets-v0": "three_assets"}."""
+    names = [name for name in presets.names("env") if name != "gym"]
+    return {f"riskrl/{name.title().replace('_', '')}-v0": name for name in names}
+
+
+def register_all(gymnasium: ModuleType) -> None:
+    for env_id, name in built_in_ids().items():
+        if env_id not in gymnasium.registry:
+            gymnasium.register(env_id, "riskrl.envs.gym_view:built_in", kwargs={"name": name})

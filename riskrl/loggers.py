@@ -1,0 +1,63 @@
+"""Where a run's progress shows: TensorBoard and the terminal."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"risk": {"_target_": "riskrl.CVaR", "tail": 0.1}} -> {"risk": "CVaR", "risk.tail": 0.1}"""
+    flat = {}
+    for key, value in config.items():
+        if key in ("_target_", "_unnamed_"):
+            flat[prefix.removesuffix(".")] = value.removeprefix("riskrl.")
+        elif isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        elif value is not None and key not in ("_partial_", "_array_"):
+            flat[f"{prefix}{key}"] = str(value)[:200] if isinstance(value, list) else value
+    return flat
+
+
+class Logger:
+    def __init__(self, board: SummaryWriter, bar: Progress, done: int, steps: int) -> None:
+        self._board, self._bar = board, bar
+        self._task = bar.add_task("", total=steps, completed=done)
+
+    def log(self, env_steps: int, scalars: dict[str, float], costs: Tensor, name: str) -> None:
+        for tag, value in scalars.items():
+            self._board.add_scalar(tag, value, env_steps)
+        self._board.add_histogram(f"{name}/cost", costs.cpu().numpy(), env_steps, bins="sturges")
+        risk, mean = scalars[f"{name}/risk"], scalars[f"{name}/mean"]
+        text = f"risk {risk:.4g}, mean {mean:.4g}"
+        self._bar.update(self._task, completed=env_steps, description=text)
+
+    def flush(self) -> None:
+        self._board.flush()
+
+
+@contextmanager
+def logging_to(folder: Path, config: dict[str, Any], done: int, quiet: bool) -> Iterator[Logger]:
+    """Events from after step `done`, left by a killed run, are discarded."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
+    bar = Progress(
+        *columns,
+        TimeRemainingColumn(),
+        TextColumn("left"),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        disable=quiet or not console.is_terminal,
+    )
+    with SummaryWriter(str(folder), purge_step=done + 1) as board, bar:
+        # Without the experiment summary, TensorBoard shows the union of all runs' columns.
+        for summary in hparams(flatten(config), {})[1:]:
+            board._get_file_writer().add_summary(summary)
+        yield Logger(board, bar, done, config["steps"])

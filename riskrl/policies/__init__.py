@@ -1,0 +1,1 @@
+"""Policies: inputs, a body and a head."""

@@ -1,0 +1,181 @@
+"""Heads: a network's outputs as a distribution over actions.
+
+A head draws a `sample` in the coordinates where its density is exact, and `action` maps that to
+the env's space. The map does not depend on the network, so the score function needs no Jacobian.
+Outputs are [size, n], the batch last: CPU reductions over a short last axis are slow.
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from riskrl.checks import unknown
+from riskrl.spaces import Simplex, categories
+
+
+class Head(nn.Module, ABC):
+    size: int
+
+    @staticmethod
+    @abstractmethod
+    def fits(space: spaces.Space) -> bool:
+        """Whether all of this head's actions lie in the space."""
+
+    @abstractmethod
+    def sample(self, outputs: Tensor) -> Tensor:
+        """[size, n] -> [n, k] random samples."""
+
+    @abstractmethod
+    def greedy(self, outputs: Tensor) -> Tensor:
+        """[size, n] -> [n, k] samples with the exploration taken out."""
+
+    @abstractmethod
+    def score(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
+        """The [n] log-densities of the samples, and the [n] entropies."""
+
+    @abstractmethod
+    def action(self, sample: Tensor) -> Tensor:
+        """Samples as `Env.step` takes them."""
+
+
+class Softmax(Head):
+    """Independent choices, one for Discrete and several for MultiDiscrete."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        super().__init__()
+        self.counts, self.single = categories(space), isinstance(space, spaces.Discrete)
+        self.size = sum(self.counts)
+
+    @staticmethod
+    def fits(space: spaces.Space) -> bool:
+        return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+
+    def sample(self, outputs: Tensor) -> Tensor:
+        picks = []
+        for logits in outputs.split(self.counts):
+            below = logits.softmax(0).cumsum(0)
+            picks.append((below[:-1] <= torch.rand_like(below[0]) * below[-1]).sum(0))
+        return torch.stack(picks, 1)
+
+    def greedy(self, outputs: Tensor) -> Tensor:
+        return torch.stack([logits.max(0).indices for logits in outputs.split(self.counts)], 1)
+
+    def score(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
+        logs = [logits.log_softmax(0) for logits in outputs.split(self.counts)]
+        chosen = [log.gather(0, pick[None])[0] for log, pick in zip(logs, sample.T, strict=True)]
+        entropies = [-(log.exp() * log).sum(0) for log in logs]
+        return sum(chosen[1:], chosen[0]), sum(entropies[1:], entropies[0])
+
+    def action(self, sample: Tensor) -> Tensor:
+        return sample[:, 0] if self.single else sample
+
+
+class Dirichlet(Head):
+    """Shares that sum to 1. A sample is their logarithm in float64, which cannot underflow.
+
+    Clamping a share that rounds to 0, as torch's own sampler does, would bias the gradient.
+    """
+
+    _LOG_RANGE = math.log(1e4)  # concentrations stay within [1e-4, 1e4]
+    _LOG_START = 2.0  # wilder draws land near corners, and hide the gain from a split
+
+    def __init__(self, space: spaces.Box) -> None:
+        super().__init__()
+        self.size = space.shape[0]
+
+    @staticmethod
+    def fits(space: spaces.Space) -> bool:
+        if not isinstance(space, spaces.Box) or len(space.shape) != 1 or space.shape[0] < 2:
+            return False
+        return space.low.dtype.kind == "f" and space.low.max() <= 0 and space.high.min() >= 1
+
+    def concentration(self, outputs: Tensor) -> Tensor:
+        logs = outputs.T.double() + self._LOG_START
+        return (self._LOG_RANGE * (logs / self._LOG_RANGE).tanh()).exp()
+
+    def sample(self, outputs: Tensor) -> Tensor:
+        # Gamma(a) is Gamma(a + 1) times U ** (1 / a), and that product has an exact logarithm.
+        alpha = self.concentration(outputs)
+        boosted = torch.distributions.Gamma(alpha + 1, 1.0, validate_args=False).sample()
+        return (boosted.log() + (-torch.rand_like(alpha)).log1p() / alpha).log_softmax(-1)
+
+    def greedy(self, outputs: Tensor) -> Tensor:
+        return self.concentration(outputs).log().log_softmax(-1)
+
+    def score(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
+        alpha = self.concentration(outputs)
+        total = alpha.sum(-1)
+        log_density = ((alpha - 1) * sample - alpha.lgamma()).sum(-1) + total.lgamma()
+        # The entropy of the mean shares: the density's own is unbounded below near a corner.
+        shares = alpha / total.unsqueeze(-1)
+        return log_density, -(shares * shares.log()).sum(-1).float()
+
+    def action(self, sample: Tensor) -> Tensor:
+        return sample.exp().float()
+
+
+class Gaussian(Head):
+    """A normal sample, squashed by tanh between two bounds and by softplus beside one."""
+
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, space: spaces.Box) -> None:
+        super().__init__()
+        self.size, self.bounded = space.low.size, space.is_bounded()
+        self.log_std = nn.Parameter(torch.full((self.size,), -0.5))
+        for name, given in (("low", space.low), ("high", space.high)):
+            bound = torch.tensor(given.astype(np.float64).flatten())
+            # Some envs spell "no bound" as the largest float.
+            bound = torch.where(bound.abs() > 1e30, bound * torch.inf, bound).float()
+            self.bounded &= bool(bound.isfinite().all())
+            self.register_buffer(name, bound, persistent=False)
+
+    @staticmethod
+    def fits(space: spaces.Space) -> bool:
+        return isinstance(space, spaces.Box) and not isinstance(space, Simplex)
+
+    def sample(self, outputs: Tensor) -> Tensor:
+        return outputs.T + self.log_std.exp() * torch.randn_like(outputs).T
+
+    def greedy(self, outputs: Tensor) -> Tensor:
+        return outputs.T
+
+    def score(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
+        standard = (sample.T - outputs) * (-self.log_std).exp().unsqueeze(-1)
+        constant = self.log_std.sum() + self.size * math.log(2 * math.pi) / 2
+        log_density = -standard.square().sum(0) / 2 - constant
+        return log_density, (constant + self.size / 2).expand_as(log_density)
+
+    def action(self, sample: Tensor) -> Tensor:
+        if self.bounded:
+            return self.low.lerp(self.high, (2 * sample).sigmoid())
+        has_low, has_high = self.low.isfinite(), self.high.isfinite()
+        low, high = self.low.nan_to_num(neginf=0), self.high.nan_to_num(posinf=0)
+        beside = low + high + (has_low.float() - has_high.float()) * nn.functional.softplus(sample)
+        between = low.lerp(high, (2 * sample).sigmoid())
+        return between.where(has_low & has_high, beside.where(has_low | has_high, sample))
+
+
+HEADS: dict[str, type[Head]] = {"softmax": Softmax, "gaussian": Gaussian, "dirichlet": Dirichlet}
+
+
+def head_name(wanted: str, space: spaces.Space) -> str:
+    """`wanted` if it fits the space; for "auto", the first head that does."""
+    if wanted != "auto" and wanted not in HEADS:
+        raise unknown("policy", wanted, HEADS)
+    fitting = [name for name, head in HEADS.items() if head.fits(space)]
+    if not fitting:
+        raise ValueError(
+            f"the action space {space} is not supported: wrap the env so that it uses "
+            "Discrete, MultiDiscrete or Box"
+        )
+    if wanted not in ("auto", *fitting):
+        raise ValueError(
+            f"policy={wanted} does not fit the action space {space}; use policy={fitting[0]}"
+        )
+    return fitting[0] if wanted == "auto" else wanted

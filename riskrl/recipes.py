@@ -1,0 +1,160 @@
+"""Objects as plain data and back: `{"_target_": "riskrl.CVaR", "tail": 0.1}`.
+
+Recipes are also read from stored runs, so `build` is narrower than Hydra's `instantiate`: it calls
+no function, and constructs only measures, envs, networks and learners.
+"""
+
+import dataclasses
+import importlib.util
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from riskrl.checks import ALPHA_ADVICE, unknown
+
+Recipe = dict[str, Any]
+_LARGEST_ARRAY = 100_000
+
+
+def describe(value: Any) -> Any:
+    """Plain data for `value`. What cannot be found again by name is marked `_unnamed_`."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, Mapping):
+        return {describe(key): describe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        if value.size <= _LARGEST_ARRAY:
+            return {"_array_": value.tolist(), "dtype": value.dtype.name}
+    elif isinstance(value, partial) and not value.args and (name := _name(value.func)):
+        return {"_target_": name, "_partial_": True, **describe(value.keywords)}
+    elif name := _name(value):
+        return {"_target_": name, "_partial_": True}
+    elif dataclasses.is_dataclass(value) and (name := _name(type(value))):
+        fields = [field.name for field in dataclasses.fields(value) if field.init]
+        return {"_target_": name, **{field: describe(getattr(value, field)) for field in fields}}
+    return {"_unnamed_": getattr(value, "__name__", type(value).__name__)}
+
+
+def _name(value: Any) -> str | None:
+    for module in ("riskrl", getattr(value, "__module__", None)):
+        name = getattr(value, "__name__", "")
+        if module and name and getattr(sys.modules.get(module), name, None) is value:
+            return f"{module}.{name}"
+    return None
+
+
+def find(name: str) -> Any:
+    """Import the class or function that a recipe names."""
+    try:
+        target = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(
+            f"cannot import {name} ({error}); its module must be installed or in this folder"
+        ) from None
+    home = (getattr(target, "__module__", None) or "builtins").partition(".")[0]
+    if not callable(target) or home in sys.stdlib_module_names:
+        raise ValueError(f"_target_ {name} is not a measure, env, network or learner")
+    return target
+
+
+def check_keys(
+    kind: str, target: Callable[..., Any], keys: Mapping[str, Any], skip: int = 0
+) -> None:
+    """Refuse keys that `target` does not take, and missing ones, ignoring `skip` positionals."""
+    parameters = list(inspect.signature(target).parameters.values())[skip:]
+    named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    if all(p.kind != p.VAR_KEYWORD for p in parameters):
+        for key in keys:
+            if key == "alpha" and key not in named and "tail" in named:
+                raise ValueError(ALPHA_ADVICE)
+            if key not in named:
+                raise unknown(f"{kind} key", key, named)
+    for name, parameter in named.items():
+        if parameter.default is parameter.empty and name not in keys:
+            raise ValueError(f"{kind}.{name} needs a value")
+
+
+def arguments(recipe: Recipe) -> dict[str, Any]:
+    return {key: item for key, item in recipe.items() if key not in ("_target_", "_partial_")}
+
+
+def with_default(recipe: Recipe, target: type) -> Recipe:
+    return recipe if "_unnamed_" in recipe else describe(target) | recipe
+
+
+def build(kind: str, data: Any, allowed: Callable[[type], bool], functions: bool = False) -> Any:
+    """The object for `data`. Classes marked `_partial_`, and functions, are bound but not called.
+
+    Allow `functions` only where they will be called with tensors, as a measure's are.
+    """
+    if isinstance(data, list):
+        return [build(kind, item, allowed, functions) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if "_array_" in data:
+        return np.array(data["_array_"], dtype=data["dtype"])
+    if not data.keys() & {"_target_", "_unnamed_"}:
+        return {key: build(kind, item, allowed, functions) for key, item in data.items()}
+
+    target = find(data["_target_"]) if "_target_" in data else None
+    if target and functions and not isinstance(target, type):
+        return partial(target, **arguments(data)) if arguments(data) else target
+    if not (isinstance(target, type) and allowed(target)):
+        raise ValueError(
+            f"cannot make the {kind} from the name {data.get('_target_') or data['_unnamed_']}: "
+            f"name an importable class of that kind, or pass the object from Python as {kind}=..."
+        )
+    keywords = build(kind, arguments(data), allowed, functions)
+    if data.get("_partial_"):
+        return partial(target, **keywords) if keywords else target
+    check_keys(kind, target, keywords)
+    return target(**keywords)
+
+
+def needs_python(data: Any) -> bool:
+    """Whether `data` holds what `build` may not make: no name, or a factory's."""
+    return "'_unnamed_'" in str(data) or "'_partial_'" in str(data)
+
+
+def refuse_code_in(folder: Path, data: Any) -> None:
+    """Raise if following the names in `data` would import a file that lies in `folder`."""
+    for name in _imported_names(data):
+        parts = name.replace(":", ".").split(".")
+        for end in range(1, len(parts) + 1):
+            module = ".".join(parts[:end])
+            if module in sys.modules:
+                continue
+            try:
+                spec = importlib.util.find_spec(module)
+            except (ImportError, ValueError):
+                break
+            if (
+                spec
+                and spec.origin
+                and Path(spec.origin).resolve().is_relative_to(folder.resolve())
+            ):
+                raise ValueError(
+                    f"{spec.origin} lies inside the run, and code stored in a run is never "
+                    "executed; if you trust it, move it out of the run's folder"
+                )
+
+
+def _imported_names(data: Any) -> Iterator[str]:
+    if isinstance(data, dict):
+        for key, item in data.items():
+            if isinstance(item, str) and (key == "_target_" or (key == "id" and ":" in item)):
+                yield item
+            yield from _imported_names(item)
+    elif isinstance(data, list):
+        for item in data:
+            yield from _imported_names(item)

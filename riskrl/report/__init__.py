@@ -1,0 +1,1 @@
+"""What people read: summaries and plots, made from plain data."""

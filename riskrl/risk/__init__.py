@@ -1,0 +1,1 @@
+"""Risk measures: differentiable functions of a discrete distribution of costs."""

@@ -1,0 +1,121 @@
+"""Gymnasium spaces as flat arrays, and as plain data that can be stored."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.spaces import Space
+
+
+class Simplex(spaces.Box):
+    """Vectors of `size` shares: none negative, summing to 1."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(0.0, 1.0, (size,), np.float32)
+
+    def sample(self, mask: None = None, probability: None = None) -> np.ndarray:
+        return self.np_random.dirichlet(np.ones(self.shape)).astype(np.float32)
+
+    def contains(self, x: Any) -> bool:
+        return super().contains(x) and bool(abs(np.sum(x) - 1) < 1e-4)
+
+    def __repr__(self) -> str:
+        return f"Simplex({self.shape[0]})"
+
+
+def _children(space: Space) -> list[tuple[Any, Space]] | None:
+    if isinstance(space, spaces.Dict):
+        return list(space.spaces.items())
+    return list(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else None
+
+
+def categories(space: Space) -> list[int]:
+    """For each column of a packed value: its number of categories, or 0 if it is continuous."""
+    if (children := _children(space)) is not None:
+        return [count for _, child in children for count in categories(child)]
+    if isinstance(space, spaces.Discrete):
+        return [int(space.n)]
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.nvec.flatten().tolist()
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return [0] * int(np.prod(space.shape))
+    raise ValueError(
+        f"the space {space} is not supported: wrap the env so that it uses Box, Discrete, "
+        "MultiDiscrete, MultiBinary, Tuple or Dict"
+    )
+
+
+def pack(space: Space, values: Sequence[Any]) -> np.ndarray:
+    """n values of the space -> [n, columns] float32, with categories counted from 0."""
+    if (children := _children(space)) is not None:
+        return np.hstack([pack(child, [v[key] for v in values]) for key, child in children])
+    try:
+        array = np.array(values, np.float32).reshape(len(values), *(space.shape or ()))
+    except (TypeError, ValueError):
+        raise ValueError(f"{values[0]!r} does not have the shape of the space {space}") from None
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        array -= space.start
+        count = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        valid = (array >= 0) & (array < count)
+    else:
+        valid = np.isfinite(array)
+    if not valid.all():
+        culprit = values[np.argwhere(~valid)[0, 0]]
+        fault = "lies outside" if np.isfinite(array).all() else "is NaN or infinite, in"
+        raise ValueError(f"the value {culprit!r} {fault} the space {space}")
+    return array.reshape(len(values), -1)
+
+
+def unpack(space: Any, array: np.ndarray) -> list[Any]:
+    """The inverse of `pack`."""
+    if (children := _children(space)) is not None:
+        ends = np.cumsum([len(categories(child)) for _, child in children])[:-1]
+        blocks = zip(children, np.hsplit(array, ends), strict=True)
+        rows = list(zip(*(unpack(child, block) for (_, child), block in blocks), strict=True))
+        if isinstance(space, spaces.Dict):
+            return [dict(zip(space.spaces, row, strict=True)) for row in rows]
+        return rows
+    array = array.reshape(len(array), *space.shape)
+    if isinstance(space, spaces.Discrete):
+        return (array.astype(np.int64) + space.start).tolist()
+    if isinstance(space, spaces.MultiDiscrete):
+        array = array + space.start
+    elif isinstance(space, spaces.Box):
+        array = (array if space.dtype.kind == "f" else array.round()).clip(space.low, space.high)
+    return list(array.astype(space.dtype))
+
+
+def space_to_data(space: Any) -> dict[str, Any]:
+    if (children := _children(space)) is not None:
+        kind = "dict" if isinstance(space, spaces.Dict) else "tuple"
+        return {"kind": kind, "children": [[key, space_to_data(child)] for key, child in children]}
+    if isinstance(space, Simplex):
+        return {"kind": "simplex", "size": space.shape[0]}
+    if isinstance(space, spaces.Discrete):
+        return {"kind": "discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiBinary):
+        return {"kind": "multi_binary", "shape": list(space.shape)}
+    if isinstance(space, spaces.MultiDiscrete):
+        fields = {"kind": "multi_discrete", "n": space.nvec.tolist(), "start": space.start.tolist()}
+    else:
+        fields = {"kind": "box", "low": space.low.tolist(), "high": space.high.tolist()}
+    return {**fields, "dtype": space.dtype.name}
+
+
+def space_from_data(data: dict[str, Any]) -> Space:
+    match data["kind"]:
+        case "dict":  # a list of pairs keeps its order, where a dict would be sorted
+            return spaces.Dict([(key, space_from_data(child)) for key, child in data["children"]])
+        case "tuple":
+            return spaces.Tuple([space_from_data(child) for _, child in data["children"]])
+        case "simplex":
+            return Simplex(data["size"])
+        case "discrete":
+            return spaces.Discrete(data["n"], start=data["start"])
+        case "multi_binary":
+            return spaces.MultiBinary(data["shape"])
+        case "multi_discrete":
+            return spaces.MultiDiscrete(data["n"], data["dtype"], start=data["start"])
+    low, high = (np.array(data[end], data["dtype"]) for end in ("low", "high"))
+    return spaces.Box(low, high, dtype=data["dtype"])

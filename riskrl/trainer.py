@@ -1,0 +1,140 @@
+"""The one loop: step the learner, log and save on schedule, then score the result."""
+
+import math
+import shlex
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from riskrl import store
+from riskrl.evaluation import quantiles
+from riskrl.interrupts import Stopped, held_signals
+from riskrl.learners.base import Learner, Update
+from riskrl.loggers import Logger, logging_to
+from riskrl.report.plots import draw_run
+from riskrl.scoring import score
+from riskrl.seeding import Stream, seeded
+
+_SAVE_SECONDS = 2.0
+_LOG_POINTS = 200
+_SELECTION_SHARE = 0.1  # of `steps`, played afterwards to settle how the policy is played
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+@dataclass
+class Progress:
+    updates: int = 0
+    env_steps: int = 0
+    seconds: float = 0.0
+    cut: int = 0
+    episode_length: float = 1.0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+class Trainer:
+    """Takes a run from its newest checkpoint, if it has one, to its result."""
+
+    def __init__(self, learner: Learner, run: store.Run, config: dict[str, Any]) -> None:
+        self.learner, self.run, self.config = learner, run, config
+        self.progress = Progress()
+        if checkpoint := run.checkpoint():
+            learner.load_state_dict(checkpoint["learner"])
+            self.progress = Progress(**checkpoint["progress"])
+        self._started = time.perf_counter() - self.progress.seconds
+
+    def fit(self, quiet: bool) -> None:
+        with logging_to(self.run.folder, self.config, self.progress.env_steps, quiet) as logger:
+            self._train(logger)
+            self._finish(logger)
+
+    def _train(self, logger: Logger) -> None:
+        progress, steps, saved = self.progress, self.config["steps"], -math.inf
+        with held_signals() as signals:
+            while progress.env_steps < steps:
+                began, before = time.perf_counter(), progress.env_steps
+                with seeded(self.config["seed"], Stream.TRAINING, progress.updates):
+                    update = self.learner.step(before, steps)
+                self._count(update)
+                if before == 0 or progress.env_steps * _LOG_POINTS // steps > (
+                    before * _LOG_POINTS // steps
+                ):
+                    self._log(logger, update, time.perf_counter() - began)
+                stopping = bool(signals)  # read once: a signal after this line waits a turn
+                if stopping or progress.env_steps >= steps or began - saved > _SAVE_SECONDS:
+                    logger.flush()
+                    self._save()
+                    saved = time.perf_counter()
+                if stopping:
+                    break
+        if signals:
+            raise Stopped(
+                f"stopped and saved after {progress.env_steps:,} steps; continue with "
+                f"`riskrl resume {shlex.quote(str(self.run.folder))}`",
+                signals[0],
+            )
+
+    def _count(self, update: Update) -> None:
+        progress, episodes = self.progress, update.episodes
+        if not all(math.isfinite(value) for value in update.metrics.values()):
+            raise ValueError(
+                f"training diverged after {progress.env_steps:,} steps; train again with a lower "
+                "learner.rate, and check a measure of your own with riskrl.check_risk"
+            )
+        progress.updates += 1
+        progress.env_steps += episodes.env_steps
+        progress.cut += episodes.cut
+        progress.episode_length = episodes.env_steps / len(episodes.totals)
+
+    def _log(self, logger: Logger, update: Update, seconds: float) -> None:
+        costs, progress = update.episodes.totals, self.progress
+        marks = quantiles(costs, torch.tensor(_QUANTILES, device="cpu")).tolist()
+        scalars = {
+            "train/risk": self.learner.problem.risk(costs).item(),
+            "train/mean": costs.mean().item(),
+            **{f"quantile/{level:.2f}": x for level, x in zip(_QUANTILES, marks, strict=True)},
+            "episodes/length": progress.episode_length,
+            "episodes/cut_share": update.episodes.cut / len(costs),
+            **update.metrics,
+        }
+        progress.history.append({"env_steps": progress.env_steps, **scalars})
+        speed = {"speed/steps_per_second": update.episodes.env_steps / seconds}
+        logger.log(progress.env_steps, scalars | speed, costs, "train")
+
+    def _save(self) -> None:
+        self.progress.seconds = time.perf_counter() - self._started
+        checkpoint = {
+            "learner": self.learner.state_dict(),
+            "agent": self.learner.agent().to_data(),
+            "progress": vars(self.progress),
+        }
+        self.run.save_checkpoint(self.progress.updates, checkpoint)
+
+    def _finish(self, logger: Logger) -> None:
+        run, progress, problem = self.run, self.progress, self.learner.problem
+        seed, steps = self.config["seed"], self.config["steps"]
+        with seeded(seed, Stream.SELECTION):
+            agent, selection_steps = self.learner.finish(int(steps * _SELECTION_SHARE))
+        with seeded(seed, Stream.EVALUATION):
+            result, costs = score(
+                problem, agent, self.config["eval_episodes"], progress.episode_length
+            )
+        result |= {
+            "env_steps": progress.env_steps,
+            "selection_steps": selection_steps,
+            "cut_in_training": progress.cut,
+            "seconds": time.perf_counter() - self._started,
+        }
+        scalars = {f"final/{key}": result[key] for key in ("risk", "mean")}
+        logger.log(progress.env_steps, scalars, costs, "final")
+        levels = (torch.arange(2000, device="cpu") + 0.5) / 2000
+        curves = {"history": progress.history, "costs": quantiles(costs, levels).tolist()}
+
+        # result.json goes first and comes back last: it never describes another agent.
+        (run.folder / store.RESULT).unlink(missing_ok=True)
+        run.write_tensors(store.AGENT, {"agent": agent.to_data()})
+        run.write_json(store.CURVES, curves)
+        for name, picture in draw_run(result, curves).items():
+            run.write(f"{store.PLOTS}/{name}.png", picture)
+        run.write_json(store.RESULT, result)
