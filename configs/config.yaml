@@ -1,7 +1,8 @@
 defaults:
   - _self_
-  - env: three_assets
+  - env: betting
   - risk: cvar
+  - risk@constraint: null
   - policy: auto
   - learner: auto
   - experiment: null

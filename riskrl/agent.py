@@ -1,7 +1,7 @@
 """A trained policy with its memory, ready to play a Gymnasium env."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from riskrl import recipes
 from riskrl.policies.policy import CONTEXT_SIZE, Body, Policy
+from riskrl.risk.distortion import CVaR
 from riskrl.spaces import pack, space_from_data, space_to_data, unpack
 
 
@@ -28,6 +29,15 @@ class Plan:
         return contexts[torch.tensor(self.shares, device=device).multinomial(count, True)]
 
 
+@dataclass(frozen=True)
+class Menu:
+    """Budgets that a CVaR policy was tried with, and quantiles of the total cost under each."""
+
+    tail: float  # that of the run, whose budget is the first
+    budgets: list[float]
+    costs: list[list[float]]
+
+
 class Agent:
     """Takes and gives what the Gymnasium env does.
 
@@ -35,8 +45,10 @@ class Agent:
     `folder` is the run's folder and `result` its result.json, if the run has finished.
     """
 
-    def __init__(self, policy: Policy, plan: Plan, discount: float) -> None:
-        self.policy, self.plan, self.discount = policy, plan, discount
+    def __init__(
+        self, policy: Policy, plan: Plan, discount: float, menu: Menu | None = None
+    ) -> None:
+        self.policy, self.plan, self.discount, self.menu = policy, plan, discount, menu
         self.folder: Path | None = None
         self.result: dict[str, Any] | None = None
         self._context: Tensor | None = None
@@ -62,6 +74,18 @@ class Agent:
         self._time += 1
         return unpack(self.policy.action_space, action.numpy())[0]
 
+    def with_tail(self, tail: float) -> "Agent":
+        """The same network, played for CVaR at another tail. Needs a finished CVaR run of ppo."""
+        risk = CVaR(tail)
+        if self.menu is None:
+            raise ValueError(
+                "only a finished ppo run with risk=cvar, a tail below 1 and no constraint serves "
+                "other tails; train a new run for this one"
+            )
+        best = 0 if math.isclose(tail, self.menu.tail) else int(risk(self.menu.costs).argmin())
+        plan = replace(self.plan, contexts=[[self.menu.budgets[best], 0.0]])
+        return Agent(self.policy, plan, self.discount, self.menu)
+
     def to_data(self) -> dict[str, Any]:
         """Tensors and plain values only."""
         policy = self.policy
@@ -73,6 +97,7 @@ class Agent:
             "weights": {name: value.cpu().clone() for name, value in policy.state_dict().items()},
             "plan": asdict(self.plan),
             "discount": self.discount,
+            "menu": self.menu and vars(self.menu),
         }
 
     @classmethod
@@ -82,7 +107,9 @@ class Agent:
         with torch.random.fork_rng(devices=[]):
             policy = Policy(*spaces, data["head"], body or build_body(data["body"]))
         policy.load_state_dict(data["weights"])
-        return cls(policy, Plan(**data["plan"]), data["discount"])
+        return cls(
+            policy, Plan(**data["plan"]), data["discount"], data["menu"] and Menu(**data["menu"])
+        )
 
 
 def build_body(recipe: recipes.Recipe) -> Body:

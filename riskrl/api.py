@@ -62,12 +62,17 @@ def resume(
     return _reported(run, learner.policy.body, quiet)
 
 
-def load(folder: str | os.PathLike, *, body: Body | None = None) -> Agent:
-    """The agent of a run, on the CPU. `body` replaces one that has no importable name."""
+def load(
+    folder: str | os.PathLike, *, tail: float | None = None, body: Body | None = None
+) -> Agent:
+    """The agent of a run, on the CPU.
+
+    `tail` asks a CVaR run for another tail. `body` replaces one that has no importable name.
+    """
     run = store.Run.open(folder)
     agent = Agent.from_data(run.agent(), body)
     agent.folder, agent.result = run.folder, run.read_json(store.RESULT)
-    return agent
+    return agent if tail is None else agent.with_tail(tail)
 
 
 @contextlib.contextmanager

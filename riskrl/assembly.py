@@ -17,10 +17,10 @@ from riskrl.envs.gym_adapter import GymEnv
 from riskrl.envs.gym_view import GymView
 from riskrl.envs.registry import built_in_ids
 from riskrl.learners.base import Learner
-from riskrl.learners.reinforce import Reinforce
+from riskrl.learners.ppo.learner import PPO
 from riskrl.policies.mlp import MLP
 from riskrl.policies.policy import Policy
-from riskrl.problem import Problem
+from riskrl.problem import Constraint, Problem
 from riskrl.risk.base import Risk, as_risk
 from riskrl.seeding import Stream, seeded
 
@@ -35,6 +35,7 @@ class Settings:
     risk: Any
     policy: Any = "auto"
     learner: Any = "auto"
+    constraint: Any = None
     objective: str = "static"
     discount: float | None = None
     seed: int = 0
@@ -51,6 +52,8 @@ class Settings:
             self.steps = whole("steps", self.steps)
         if self.eval_episodes is not None:
             self.eval_episodes = whole("eval_episodes", self.eval_episodes, 2, MOST_EPISODES)
+        if self.objective == "nested":
+            raise ValueError("no learner trains objective=nested; `riskrl solve` gives its optimum")
         if self.objective != "static":
             raise unknown("objective", self.objective, ["static"])
         self.out = None if self.out is None else str(self.out)
@@ -65,17 +68,21 @@ def assemble(settings: Settings) -> tuple[Learner, dict[str, Any]]:
         risk = make_risk("risk", settings.risk)
         env = make_env(settings.env).for_head(policy.get("head", "auto"))
         discount = env.discount if settings.discount is None else settings.discount
-        problem = Problem(env, risk, discount, device)
+        constraint = make_constraint(settings.constraint)
+        problem = Problem(env, risk, discount, device, constraint)
         network = make_policy(env, **policy).to(device)
         factory = learner_factory(settings.learner)
         learner = factory(problem, network).to(device)
+        steps = settings.steps or learner.default_steps()
     config = vars(settings) | {
         "env": _recipe(env, settings.env),
         "risk": _recipe(risk, settings.risk),
+        "constraint": constraint
+        and _recipe(constraint.risk, settings.constraint) | {"limit": float(constraint.limit)},
         "policy": {"head": network.head_name, "body": recipes.describe(network.body)},
         "learner": recipes.describe(factory),
-        "discount": discount,
-        "steps": settings.steps or learner.default_steps(),
+        "discount": float(discount),
+        "steps": steps,
     }
     return learner, config
 
@@ -103,6 +110,23 @@ def make_risk(kind: str, given: Any) -> Risk:
     except TypeError as error:
         raise ValueError(f"{kind} must be callable with (costs, weights): {error}") from error
     return risk
+
+
+def make_constraint(given: Any) -> Constraint | None:
+    """From a (measure, limit) pair, a Constraint, or a measure's recipe with the key `limit`."""
+    if given is None:
+        return None
+    if isinstance(given, dict) and "limit" in given:
+        recipe = {key: value for key, value in given.items() if key != "limit"}
+        given = (recipe, given["limit"]) if recipe.keys() & {"_target_", "_unnamed_"} else None
+    if isinstance(given, Constraint):
+        given = given.risk, given.limit
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise ValueError(
+            "a constraint needs a measure and a limit: constraint=cvar constraint.limit=38, or in "
+            "Python constraint=(riskrl.CVaR(0.1), 38)"
+        )
+    return Constraint(make_risk("constraint", given[0]), given[1])
 
 
 def _is_measure(target: type) -> bool:
@@ -149,7 +173,7 @@ def learner_factory(given: Any) -> Callable[[Problem, Policy], Learner]:
     if isinstance(given, str):
         given = presets.preset("learner", given)
     if isinstance(given, dict):
-        recipe = recipes.with_default(given, Reinforce) | {"_partial_": True}
+        recipe = recipes.with_default(given, PPO) | {"_partial_": True}
         given = recipes.build("learner", recipe, lambda target: issubclass(target, Learner))
     target, chosen = (given.func, given.keywords) if isinstance(given, partial) else (given, {})
     if not (isinstance(target, type) and issubclass(target, Learner)):

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from riskrl.risk.base import Risk
 from riskrl.risk.influence import effective_count, influence
+from riskrl.risk.moments import Mean
 
 ENOUGH_IN_TAIL = 30
 
@@ -31,12 +32,12 @@ class Estimate:
         return self.count < ENOUGH_IN_TAIL
 
 
-def estimate(risk: Risk, costs: Tensor) -> Estimate:
+def estimate(risk: Risk, costs: Tensor, weights: Tensor | None = None) -> Estimate:
     """The delta method: in large samples the error is the mean of the outcomes' influences."""
     smooth = risk.smoothed(len(costs))
-    spread = float(influence(smooth, costs).square().mean().sqrt())
-    error = spread / math.sqrt(max(len(costs) - 1, 1))
-    return Estimate(float(risk(costs)), error, effective_count(smooth, costs))
+    variance = float(Mean()(influence(smooth, costs, weights).square(), weights))
+    error = math.sqrt(variance / max(len(costs) - 1, 1))
+    return Estimate(float(risk(costs, weights)), error, effective_count(smooth, costs))
 
 
 def quantiles(costs: Tensor, levels: Tensor) -> Tensor:

@@ -9,8 +9,17 @@ from riskrl.checks import number
 from riskrl.envs.base import Env
 from riskrl.risk.base import Risk
 
-DEFAULT_MAX_STEPS = 1000
-_NEGLIGIBLE = 1e-7  # an episode stops once its costs are discounted to this
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """The `risk` of the total cost must be at most `limit`."""
+
+    risk: Risk
+    limit: float
+
+    def __post_init__(self) -> None:
+        number("constraint.limit", self.limit)
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,9 @@ class Problem:
     risk: Risk
     discount: float = 1.0
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    constraint: Constraint | None = None
+    negligible: float = 1e-7  # an episode stops once its costs are discounted to this
+    most_steps: int = 1000  # for an env that names no limit
 
     def __post_init__(self) -> None:
         number("discount", self.discount, "(0, 1]")
@@ -29,7 +41,7 @@ class Problem:
     def horizon(self) -> int:
         """The most steps that any episode is played for."""
         limits = [limit for limit in (self.env.horizon, self.env.max_steps) if limit]
-        return min(*(limits or [DEFAULT_MAX_STEPS]), self._fade)
+        return min(*(limits or [self.most_steps]), self._fade)
 
     @property
     def cuts(self) -> bool:
@@ -40,4 +52,4 @@ class Problem:
     def _fade(self) -> int:
         if self.discount == 1:
             return 2**62
-        return math.ceil(math.log(_NEGLIGIBLE) / math.log(self.discount))
+        return math.ceil(math.log(self.negligible) / math.log(self.discount))

@@ -23,7 +23,14 @@ class Steps(NamedTuple):
     time: Tensor
     inputs: Tensor  # as `Policy.inputs` makes them
     sample: Tensor  # as the head drew it
+    cost: Tensor  # discounted to the episode's start
     spent: Tensor  # the discounted cost so far, this step's included
+
+    def last_rows(self) -> Tensor:
+        """The row of each episode's last step."""
+        rows = torch.arange(len(self.episode), device=self.episode.device)
+        ends = rows.new_zeros(int(self.episode.max()) + 1)
+        return ends.scatter_reduce_(0, self.episode, rows, "amax")
 
 
 @dataclass(frozen=True)
@@ -38,21 +45,24 @@ def play(problem: Problem, policy: Policy, contexts: Tensor, greedy: bool) -> Ep
     return _waves(problem, policy, contexts, greedy, None)
 
 
-def collect(problem: Problem, policy: Policy, contexts: Tensor) -> tuple[Episodes, Steps]:
-    """Exploring episodes, with all their steps."""
+def collect(
+    problem: Problem, policy: Policy, contexts: Tensor, greedy: bool = False
+) -> tuple[Episodes, Steps]:
+    """The same, with all their steps."""
     record: list[Steps] = []
-    episodes = _waves(problem, policy, contexts, False, record)
+    episodes = _waves(problem, policy, contexts, greedy, record)
     return episodes, Steps(*(torch.cat(column) for column in zip(*record, strict=True)))
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def _waves(
     problem: Problem, policy: Policy, contexts: Tensor, greedy: bool, record: list[Steps] | None
 ) -> Episodes:
     env, device, horizon = problem.env, problem.device, problem.horizon
     # The env has a generator of its own, so that its draws do not depend on the policy's.
     generator = torch.Generator(device).manual_seed(int(torch.randint(2**62, (), device="cpu")))
-    totals = contexts.new_zeros(len(contexts))
+    with torch.inference_mode(False):  # the totals may go on to be differentiated
+        totals = contexts.new_zeros(len(contexts))
     observed = totals.new_zeros(())
     env_steps = cut = 0
 
@@ -65,12 +75,15 @@ def _waves(
             noise = draw_noise(env, len(episode), device, generator)
             state, cost, done = env.step(state, policy.head.action(sample), noise)
             check_shapes(env, len(episode), (state, cost, done))
-            spent = spent.add(cost, alpha=problem.discount**time)
+            cost = cost.double() * problem.discount**time
+            spent = spent + cost
             env_steps += len(episode)
             if env.branches:  # the Gymnasium adapter checks each observation itself
                 observed += inputs.sum()
             if record is not None:
-                record.append(Steps(episode, torch.full_like(episode, time), inputs, sample, spent))
+                record.append(
+                    Steps(episode, torch.full_like(episode, time), inputs, sample, cost, spent)
+                )
             if done is not None:
                 totals[episode] = spent
                 going = (~done).nonzero().squeeze(1)

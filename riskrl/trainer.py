@@ -14,12 +14,11 @@ from riskrl.interrupts import Stopped, held_signals
 from riskrl.learners.base import Learner, Update
 from riskrl.loggers import Logger, logging_to
 from riskrl.report.plots import draw_run
-from riskrl.scoring import score
+from riskrl.scoring import default_episodes, score
 from riskrl.seeding import Stream, seeded
 
 _SAVE_SECONDS = 2.0
 _LOG_POINTS = 200
-_SELECTION_SHARE = 0.1  # of `steps`, played afterwards to settle how the policy is played
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
@@ -30,6 +29,7 @@ class Progress:
     seconds: float = 0.0
     cut: int = 0
     episode_length: float = 1.0
+    largest_batch: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
 
 
@@ -45,6 +45,9 @@ class Trainer:
         self._started = time.perf_counter() - self.progress.seconds
 
     def fit(self, quiet: bool) -> None:
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
+        # batch's tensors come from fresh pages, which costs up to a third of the run.
+        torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
         with logging_to(self.run.folder, self.config, self.progress.env_steps, quiet) as logger:
             self._train(logger)
             self._finish(logger)
@@ -83,8 +86,9 @@ class Trainer:
                 "learner.rate, and check a measure of your own with riskrl.check_risk"
             )
         progress.updates += 1
-        progress.env_steps += episodes.env_steps
+        progress.env_steps += update.env_steps
         progress.cut += episodes.cut
+        progress.largest_batch = max(progress.largest_batch, len(episodes.totals))
         progress.episode_length = episodes.env_steps / len(episodes.totals)
 
     def _log(self, logger: Logger, update: Update, seconds: float) -> None:
@@ -98,8 +102,10 @@ class Trainer:
             "episodes/cut_share": update.episodes.cut / len(costs),
             **update.metrics,
         }
+        if constraint := self.learner.problem.constraint:
+            scalars["constraint/risk"] = constraint.risk(costs).item()
         progress.history.append({"env_steps": progress.env_steps, **scalars})
-        speed = {"speed/steps_per_second": update.episodes.env_steps / seconds}
+        speed = {"speed/steps_per_second": update.env_steps / seconds}
         logger.log(progress.env_steps, scalars | speed, costs, "train")
 
     def _save(self) -> None:
@@ -115,11 +121,12 @@ class Trainer:
         run, progress, problem = self.run, self.progress, self.learner.problem
         seed, steps = self.config["seed"], self.config["steps"]
         with seeded(seed, Stream.SELECTION):
-            agent, selection_steps = self.learner.finish(int(steps * _SELECTION_SHARE))
+            agent, selection_steps = self.learner.finish(steps)
         with seeded(seed, Stream.EVALUATION):
-            result, costs = score(
-                problem, agent, self.config["eval_episodes"], progress.episode_length
+            count = self.config["eval_episodes"] or default_episodes(
+                problem, progress.episode_length
             )
+            result, costs = score(problem, agent, count, progress.largest_batch)
         result |= {
             "env_steps": progress.env_steps,
             "selection_steps": selection_steps,

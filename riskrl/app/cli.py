@@ -12,7 +12,8 @@ import riskrl
 from riskrl.interrupts import Stopped
 
 _EXAMPLES = """examples:
-  riskrl train env=three_assets risk=cvar risk.tail=0.1
+  riskrl train env=betting risk=cvar risk.tail=0.2
+  riskrl solve env=betting risk=cvar risk.tail=0.2
   riskrl train env=gym env.id=CartPole-v1 risk=mean steps=2e5 out=runs/pole
   riskrl resume runs/pole steps=4e5
 """
@@ -21,11 +22,17 @@ _TRAIN_HELP = """Train, score on fresh episodes, and print a summary.
 keys:
   env=NAME, env=gym env.id=ID   the problem; `riskrl list` shows the names
   risk=NAME risk.tail=0.1       the measure to minimise, and its parameters
+  constraint=NAME constraint.limit=X   optional: keep a second measure at most X
   policy=NAME, learner=NAME     optional: picked from the env
   experiment=NAME               a named preset
   seed, steps, eval_episodes, discount, device, threads, out
 
 Hydra's flags work: --cfg job prints the config, --config-dir DIR adds your own files.
+"""
+_SOLVE_HELP = """Print the exact optimum of a finite problem.
+
+It takes train's keys env, risk and discount, and objective=static or objective=nested.
+With --json it prints one JSON object and nothing else.
 """
 
 
@@ -44,6 +51,16 @@ def _resume(arguments: list[str]) -> None:
     riskrl.resume(arguments[0], **plain_overrides(arguments[1:]))
 
 
+def _solve(arguments: list[str]) -> None:
+    from riskrl.app.config import compose
+    from riskrl.app.solving import show
+
+    if (
+        config := compose([argument for argument in arguments if argument != "--json"])
+    ) is not None:
+        show(config, as_json="--json" in arguments)
+
+
 def _list(arguments: list[str]) -> None:
     from riskrl.app.listing import show
 
@@ -55,6 +72,7 @@ def _list(arguments: list[str]) -> None:
 _COMMANDS = {
     "train": (_train, "[key=value ...]", _TRAIN_HELP),
     "resume": (_resume, "RUN [steps=N]", "Continue a stopped run, or extend it to N steps."),
+    "solve": (_solve, "[key=value ...] [--json]", _SOLVE_HELP),
     "list": (_list, "", "Show the measures, envs, policies, learners and experiments."),
 }
 

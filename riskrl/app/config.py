@@ -80,6 +80,8 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 def _for_hydra(prefix: str, key: str, value: str) -> str:
     """Keys are checked against the classes that take them, so here any key may be set."""
+    if key == "constraint":  # the same files as for risk=, placed under another key
+        return f"risk@constraint={value}"
     if key in GROUPS or key.startswith("hydra") or "~" in prefix:
         return f"{'' if key in GROUPS and prefix == '+' else prefix}{key}={value}"
     try:

@@ -54,6 +54,8 @@ def show() -> None:
         console.width = 160
     console.print(_measures(), _classes("env"), heads, _classes("learner"), experiments)
     console.print(
-        "Every learner takes every measure and env. The action space decides the policy: softmax "
-        "for Discrete and MultiDiscrete, gaussian for Box, dirichlet for shares."
+        "Every learner takes every measure and env; constraint= takes any measure and needs ppo. "
+        "`riskrl solve` needs a finite env, and a measure that has a shortfall form (static) or "
+        "is monotone and cash-additive (nested). The action space decides the policy: "
+        "softmax for Discrete and MultiDiscrete, gaussian for Box, dirichlet for shares."
     )

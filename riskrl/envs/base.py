@@ -8,6 +8,7 @@ import torch
 from gymnasium.spaces import Space
 from torch import Tensor
 
+from riskrl.envs.table import NotFinite, Table
 from riskrl.spaces import categories, pack
 
 Transition = tuple[Tensor, Tensor, Tensor | None]
@@ -49,6 +50,10 @@ class Env(ABC):
     def for_head(self, head: str) -> "Env":
         """The variant of this env that a policy head of this name plays."""
         return self
+
+    def table(self, horizon: int) -> Table:
+        """The dynamics written out for the exact solvers, as far as `horizon` steps reach."""
+        raise NotFinite(f"{self} is not a finite problem, so it has no exact solution")
 
     def close(self) -> None:  # noqa: B027 (most envs hold nothing)
         """Release processes and files."""

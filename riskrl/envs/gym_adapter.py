@@ -14,6 +14,8 @@ from torch import Tensor
 from riskrl.checks import whole
 from riskrl.envs.base import Env, Transition
 from riskrl.envs.copies import Copies, Factory, RemoteCopies
+from riskrl.envs.gym_table import read_table
+from riskrl.envs.table import Table
 from riskrl.spaces import pack, unpack
 
 
@@ -91,6 +93,9 @@ class GymEnv(Env):
 
     def observe(self, state: Tensor) -> Tensor:
         return state[:, 1:]
+
+    def table(self, horizon: int) -> Table:
+        return read_table(self.example, horizon, str(self))
 
     def _state(self, slots: list[int], observations: Any, device: torch.device) -> Tensor:
         try:

@@ -13,7 +13,8 @@ from riskrl.rollout import Episodes
 
 @dataclass(frozen=True)
 class Update:
-    episodes: Episodes
+    episodes: Episodes  # those learnt from
+    env_steps: int  # of these and any others
     metrics: dict[str, float]
 
 
@@ -41,4 +42,4 @@ class Learner(nn.Module, ABC):
 
     @abstractmethod
     def finish(self, steps: int) -> tuple[Agent, int]:
-        """Settle how the policy is played, in about `steps` env steps. Returns those taken too."""
+        """Settle how the policy is played after a run of `steps`. Also returns the steps taken."""

@@ -9,7 +9,7 @@ from riskrl.learners.adam import Adam
 from riskrl.learners.base import Learner, Update
 from riskrl.learners.batches import BatchSize
 from riskrl.learners.metrics import policy_metrics
-from riskrl.learners.selection import greedy_or_random
+from riskrl.learners.selection import Trials
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 from riskrl.risk.influence import effective_count, influence
@@ -30,6 +30,8 @@ class Reinforce(Learner):
         self, problem: Problem, policy: Policy, *, rate: float = 0.003, updates: int = 200
     ) -> None:
         super().__init__(problem, policy)
+        if problem.constraint:
+            raise ValueError("learner=reinforce takes no constraint; use learner=ppo")
         self.rate = number("learner.rate", rate, "(0, inf)")
         self.updates = whole("learner.updates", updates)
         self.size = BatchSize(problem, policy.encoder.size)
@@ -59,9 +61,9 @@ class Reinforce(Learner):
             policy.encoder.fit(batch.inputs)
         self.size.observe(episodes)
         self.tail_share.fill_(effective_count(risk, episodes.totals) / count)
-        return Update(episodes, policy_metrics(policy, batch, entropy, norm))
+        return Update(episodes, episodes.env_steps, policy_metrics(policy, batch, entropy, norm))
 
     def finish(self, steps: int) -> tuple[Agent, int]:
-        count = self.size.episodes(steps / 2)
-        plan, taken = greedy_or_random(self.problem, self.policy, Plan(), count)
-        return Agent(self.policy, plan, self.problem.discount), taken
+        trials = Trials(self.problem, self.policy)
+        plan = trials.greedy_or_random(Plan(), self.size.episodes(steps / 20))
+        return Agent(self.policy, plan, self.problem.discount), trials.env_steps

@@ -1,17 +1,50 @@
 """Settling how a trained policy is played, on episodes that are used for nothing else."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+
+import torch
+from torch import Tensor
 
 from riskrl.agent import Plan
 from riskrl.evaluation import estimate
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 from riskrl.rollout import play
+from riskrl.seeding import Stream, seeded
 
 
-def greedy_or_random(problem: Problem, policy: Policy, plan: Plan, count: int) -> tuple[Plan, int]:
-    """Greedy, unless sampling is clearly better: a greedy policy can walk into a wall for ever."""
-    runs = [play(problem, policy, plan.draw(count, problem.device), g) for g in (True, False)]
-    greedy, random = (estimate(problem.risk, run.totals) for run in runs)
-    clearly_worse = greedy.interval[0] > random.interval[1]
-    return replace(plan, greedy=not clearly_worse), sum(run.env_steps for run in runs)
+class Trials:
+    """Plays rival plans on the same random draws, and counts the env steps."""
+
+    def __init__(self, problem: Problem, policy: Policy) -> None:
+        self.problem, self.policy, self.env_steps = problem, policy, 0
+
+    def totals(self, plans: Sequence[Plan], count: int) -> Tensor:
+        """[plans, count]"""
+        seed, runs = int(torch.randint(2**62, (), device="cpu")), []
+        for plan in plans:
+            with seeded(seed, Stream.SELECTION):
+                contexts = plan.draw(count, self.problem.device)
+                runs.append(play(self.problem, self.policy, contexts, plan.greedy))
+        self.env_steps += sum(run.env_steps for run in runs)
+        return torch.stack([run.totals for run in runs])
+
+    def race(self, plans: Sequence[Plan], episodes: int) -> Plan:
+        """The plan of least risk, by successive halving. Ties go to the earlier plan."""
+        rounds = (len(plans) - 1).bit_length()
+        totals = torch.zeros(len(plans), 0, dtype=torch.float64, device=self.problem.device)
+        for _ in range(rounds):
+            totals = torch.cat(
+                [totals, self.totals(plans, -(episodes // -rounds // len(plans)))], 1
+            )
+            best = self.problem.risk(totals).argsort(stable=True)[: (len(plans) + 1) // 2].sort()[0]
+            plans, totals = [plans[i] for i in best.tolist()], totals[best]
+        return plans[0]
+
+    def greedy_or_random(self, plan: Plan, episodes: int) -> Plan:
+        """Greedy, unless sampling is clearly better: a greedy policy can walk into a wall."""
+        plans = [replace(plan, greedy=True), replace(plan, greedy=False)]
+        totals = self.totals(plans, max(2, episodes // 2))
+        greedy, random = (estimate(self.problem.risk, row) for row in totals)
+        return plans[greedy.interval[0] > random.interval[1]]

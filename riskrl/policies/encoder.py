@@ -7,31 +7,41 @@ from torch import Tensor, nn
 
 MOST_FEATURES = 10_000
 _MOST_ONE_HOT = 512  # a larger category is written as two digits, each one-hot
+_FREQUENCIES = (3.0, 6.0, 12.0)
 
 
 class Encoder(nn.Module):
-    """One-hot for categories; standardised, then asinh, for numbers, so outliers stay small."""
+    """Features, in this order: numbers, one-hot categories, and waves.
+
+    A number is standardised, then passed through asinh so that outliers stay small. The `sharp`
+    columns also enter as sines and cosines, with which a small network can draw fine boundaries.
+    """
 
     numeric: Tensor
     digits: Tensor
+    waves: Tensor
     moments: Tensor
     shift: Tensor
     gain: Tensor
 
-    def __init__(self, categories: list[int]) -> None:
+    def __init__(self, categories: list[int], sharp: list[int]) -> None:
         super().__init__()
         numeric = [column for column, count in enumerate(categories) if count == 0]
-        digits, self.size = [], len(numeric)
+        digits, self.hot_size = [], 0
         for column, count in enumerate(categories):
             base = count if count <= _MOST_ONE_HOT else math.isqrt(count - 1) + 1
             for unit in [] if count == 0 else [1] if base == count else [1, base]:
-                digits.append([column, unit, base, self.size])
-                self.size += base
+                digits.append([column, unit, base, self.hot_size])
+                self.hot_size += base
+        self.size = len(numeric) + self.hot_size + 2 * len(sharp) * len(_FREQUENCIES)
         if self.size > MOST_FEATURES:
             raise ValueError(
                 f"the observation has {self.size:,} features and the limit is {MOST_FEATURES:,}; "
                 "shrink it with an observation wrapper"
             )
+        chosen = (torch.tensor(numeric).unsqueeze(-1) == torch.tensor(sharp)).float()
+        waves = torch.cat([frequency * chosen for frequency in _FREQUENCIES], 1)
+        self.register_buffer("waves", waves, persistent=False)
         self.register_buffer("numeric", torch.tensor(numeric), persistent=False)
         self.register_buffer("digits", torch.tensor(digits).long().view(-1, 4).T, persistent=False)
         # Rows: count, mean, and summed squared deviation.
@@ -41,12 +51,14 @@ class Encoder(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[n, columns] -> [n, size]"""
-        if self.size == len(self.shift):
-            return ((inputs - self.shift) * self.gain).asinh()
-        numbers = ((inputs.index_select(1, self.numeric) - self.shift) * self.gain).asinh()
-        column, unit, base, offset = self.digits
-        hot = inputs.index_select(1, column).long() // unit % base + offset
-        return nn.functional.pad(numbers, (0, self.size - len(self.shift))).scatter_(1, hot, 1.0)
+        numbers = inputs.index_select(1, self.numeric) if self.hot_size else inputs
+        parts = [((numbers - self.shift) * self.gain).asinh()]
+        if self.hot_size:
+            column, unit, base, offset = self.digits
+            hot = inputs.index_select(1, column).long() // unit % base + offset
+            parts.append(inputs.new_zeros(len(inputs), self.hot_size).scatter_(1, hot, 1.0))
+        angles = parts[0] @ self.waves
+        return torch.cat([*parts, angles.sin() / 2, angles.cos() / 2], 1)
 
     def fit(self, inputs: Tensor) -> None:
         """Add a batch to the running moments. A column that has never varied is ignored."""

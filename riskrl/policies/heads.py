@@ -19,6 +19,7 @@ from riskrl.spaces import Simplex, categories
 
 class Head(nn.Module, ABC):
     size: int
+    entropy_weight = 0.2  # a continuous head has no largest entropy, so a bonus must be gentle
 
     @staticmethod
     @abstractmethod
@@ -44,6 +45,8 @@ class Head(nn.Module, ABC):
 
 class Softmax(Head):
     """Independent choices, one for Discrete and several for MultiDiscrete."""
+
+    entropy_weight = 1.0
 
     def __init__(self, space: spaces.Space) -> None:
         super().__init__()

@@ -11,7 +11,8 @@ from riskrl.policies.heads import HEADS, head_name
 from riskrl.spaces import categories
 
 Body = Callable[[int], nn.Module]
-CONTEXT_SIZE = 2  # an episode's budget, and the weight that it gives to a constraint
+CONTEXT_SIZE = 2  # an episode's budget, and the level of a constraint's multiplier
+_MEMORY_SIZE = 4
 
 
 class Network(nn.Module):
@@ -34,20 +35,32 @@ class Network(nn.Module):
 class Policy(nn.Module):
     """Sees the observation, the time, the discounted cost so far, and the episode's context."""
 
+    cost_unit: Tensor  # the smallest distance from the budget that a learner wants resolved
+
     def __init__(self, observations: Space, actions: Space, head: str, body: Body) -> None:
         super().__init__()
         self.observation_space, self.action_space, self.body = observations, actions, body
         self.head_name = head_name(head, actions)
-        self.encoder = Encoder(categories(observations) + [0] * (1 + CONTEXT_SIZE))
+        seen = categories(observations)
+        # Waves of many numbers at once would only help the network to memorise.
+        sharp = [i for i, count in enumerate(seen) if count == 0] if seen.count(0) <= 2 else []
+        sharp += range(len(seen), len(seen) + _MEMORY_SIZE - 1)
+        self.encoder = Encoder(seen + [0] * _MEMORY_SIZE, sharp)
         self.head = HEADS[self.head_name](actions)
         self.network = Network(body, self.encoder.size, self.head.size)
+        self.register_buffer("cost_unit", torch.full((), torch.inf, dtype=torch.float64))
 
-    @staticmethod
-    def inputs(observation: Tensor, time: int, spent: Tensor, context: Tensor) -> Tensor:
-        """[n, columns + 3]: the observation, the time, the cost beyond the budget, the weight."""
-        beyond = spent - context[:, 0]
-        memory = torch.stack([torch.full_like(beyond, time), beyond, context[:, 1]], 1)
-        return torch.cat([observation.float(), memory.float()], 1)
+    def inputs(self, observation: Tensor, time: int, spent: Tensor, context: Tensor) -> Tensor:
+        """The observation, then the memory: time, cost beyond the budget on two scales, level."""
+        budget, level = context.unbind(1)
+        beyond = spent - budget
+        memory = [torch.full_like(beyond, time), beyond, (beyond / self.cost_unit).asinh(), level]
+        return torch.cat([observation.float(), torch.stack(memory, 1).float()], 1)
+
+    def observed_features(self) -> tuple[Tensor, Tensor]:
+        """The indices of the features that are the observation's numbers, and its categories."""
+        numbers, hot = len(self.encoder.numeric), self.encoder.hot_size
+        return torch.arange(numbers - _MEMORY_SIZE), numbers + torch.arange(hot)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """The head's outputs."""

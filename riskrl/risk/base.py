@@ -14,22 +14,10 @@ from torch import Tensor
 
 from riskrl.checks import ALPHA_ADVICE, number
 from riskrl.risk.distribution import as_floats, distribution
+from riskrl.risk.shortfall import Shortfall
 
-Curve = Callable[[Tensor], Tensor]
 Measure = Callable[[Tensor, Tensor], Tensor]
 AXIOMS = ("monotone", "cash_additive", "convex")
-
-
-@dataclass(frozen=True)
-class Shortfall:
-    """The form `min over b of cash * b + E[loss(Z - b)]`, with a convex `loss`.
-
-    `linear` says that the threshold b makes no difference, as for the mean.
-    """
-
-    loss: Curve
-    cash: float = 1.0
-    linear: bool = False
 
 
 class Risk(ABC):
@@ -59,6 +47,11 @@ class Risk(ABC):
     def shortfall(self) -> Shortfall | None:
         """The measure's shortfall form, if it has one."""
         return None
+
+    def recursive(self) -> bool:
+        """Whether the risk of a total is the risk of the first step plus the risk of the rest."""
+        form = self.shortfall()
+        return form is not None and form.linear and self.cash_additive
 
     def smoothed(self, count: int) -> Risk:
         """A stand-in for gradients on `count` outcomes, where the measure's own say nothing."""

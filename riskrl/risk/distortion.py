@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.special import ndtr, ndtri
 
 from riskrl.checks import number
-from riskrl.risk.base import AXIOMS, Curve, Risk, Shortfall, check_tail
+from riskrl.risk.base import AXIOMS, Risk, check_tail
 from riskrl.risk.distribution import as_floats
+from riskrl.risk.shortfall import Curve, Shortfall
 
 _EDGE = 1e-12  # g's slope may be infinite at 0 and 1, so it is taken this far inside
 _SPECTRUM_BINS = 2**16

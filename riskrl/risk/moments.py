@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from riskrl.checks import number
-from riskrl.risk.base import AXIOMS, Risk, Shortfall
+from riskrl.risk.base import AXIOMS, Risk
 from riskrl.risk.distribution import expectation, worst
+from riskrl.risk.shortfall import Shortfall
 
 
 def _deviations(costs: Tensor, weights: Tensor) -> Tensor:

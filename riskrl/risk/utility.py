@@ -1,15 +1,15 @@
 """Certainty equivalents: measures that come from a disutility of the cost."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from riskrl.checks import number
-from riskrl.risk.base import AXIOMS, Curve, Risk, Shortfall, check_tail
+from riskrl.risk.base import AXIOMS, Risk, check_tail
 from riskrl.risk.distribution import expectation, worst
+from riskrl.risk.shortfall import Curve, Shortfall, bisect
 
 
 def _log_mean_exp(values: Tensor, weights: Tensor) -> Tensor:
@@ -19,15 +19,6 @@ def _log_mean_exp(values: Tensor, weights: Tensor) -> Tensor:
     mean = expectation(shifted.exp(), weights)
     near_one = expectation(shifted.expm1(), weights).clamp(min=-0.75).log1p()
     return top.squeeze(-1) + torch.where(mean > 0.5, near_one, mean.log())
-
-
-def _bisect(rising: Callable[[Tensor], Tensor], low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-    """Narrow [low, high] around the point where `rising` turns positive."""
-    for _ in range(48):
-        middle = (low + high) / 2
-        past = rising(middle) > 0
-        low, high = torch.where(past, low, middle), torch.where(past, middle, high)
-    return low, high
 
 
 @dataclass(frozen=True)
@@ -50,6 +41,9 @@ class Entropic(Risk):
 
     def axioms(self) -> set[str]:
         return set(AXIOMS) if self.aversion >= 0 else {"monotone", "cash_additive"}
+
+    def recursive(self) -> bool:
+        return True
 
     def shortfall(self) -> Shortfall | None:
         if self.aversion == 0:
@@ -85,7 +79,7 @@ class EVaR(Risk):
                 return entropy.unsqueeze(-1) - radius
 
             ends = torch.full_like(top, -30), torch.full_like(top, 30)
-            aversion = _bisect(surplus_entropy, *ends)[1].exp() / spread
+            aversion = bisect(surplus_entropy, *ends)[1].exp() / spread
         excess = (_log_mean_exp(aversion * below, weights) + radius) / aversion.squeeze(-1)
         return top.squeeze(-1) + excess
 
@@ -114,19 +108,14 @@ class OCE(Risk):
     def _probe(self) -> Tensor:
         """The loss's slopes from -1e8 to 1e8."""
         points = torch.linspace(-19, 19, 400, dtype=torch.float64, device="cpu").sinh()
-        return self._slope(points).nan_to_num(torch.inf)
-
-    def _slope(self, excess: Tensor) -> Tensor:
-        with torch.inference_mode(False), torch.enable_grad():
-            excess = excess.detach().clone().requires_grad_()
-            return torch.autograd.grad(self.loss(excess).sum(), excess)[0]
+        return self.shortfall().slope(points).nan_to_num(torch.inf)
 
     def evaluate(self, costs: Tensor, weights: Tensor) -> Tensor:
         top = worst(costs, weights)
         below = costs - top
 
         def rise(threshold: Tensor) -> Tensor:
-            slopes = self._slope(below - threshold).masked_fill(weights == 0, 0)
+            slopes = self.shortfall().slope(below - threshold).masked_fill(weights == 0, 0)
             return 1 - expectation(slopes, weights.detach(), keepdim=True)
 
         def value(threshold: Tensor) -> Tensor:
@@ -140,7 +129,7 @@ class OCE(Risk):
             if not outside.any():
                 break
             reach = torch.where(outside, 4 * reach, reach)
-        low, high = _bisect(rise, -reach, reach)
+        low, high = bisect(rise, -reach, reach)
         # At a kink neither side is stationary. This blend of the two is, so detaching is exact.
         fall, climb = -rise(low), rise(high)
         blend = (fall / (fall + climb)).nan_to_num(0.5).clamp(0, 1)

@@ -59,6 +59,19 @@ def test_gymnasium_arguments_need_no_plus(run):
     assert policy.observation_space.n == 64 and policy.network.weight.shape == (4, 7)
 
 
+def test_solve_prints_one_json_object(run):
+    shown = run("solve", "env=betting", "--json", "risk=cvar", "risk.tail=0.2")
+    assert json.loads(shown)["optimum"] == pytest.approx(-6.8918, abs=1e-4)
+    assert "is -77" in run("solve", "env=inventory", "risk.tail=0.5", "objective=nested")
+
+
+def test_a_constraint_has_its_own_parameters_and_a_verdict(run):
+    limit = ["constraint=cvar", "constraint.tail=0.3", "constraint.limit=-99"]
+    assert "-99 is violated" in run("train", "env=betting", "risk=mean", *limit, "out=run", *SMALL)
+    run("resume", "run", "steps=4e3")
+    assert riskrl.load("run").result["constraint"]["measure"] == "CVaR(tail=0.3)"
+
+
 def test_list_names_everything(run):
     shown = run("list")
     assert all(name in shown for name in ("cvar", "three_assets", "dirichlet", "reinforce"))
@@ -98,6 +111,9 @@ class Shifted:
         ("risk.tail=2", r"\(0, 1\]"),
         ("risk.tail=0.1,0.2", "one value"),
         ("risk=mean risk.tail=0.1", "unknown risk key 'tail'"),
+        ("constraint=cvar", "constraint.limit"),
+        ("constraint.limit=3", "constraint=cvar"),
+        ("constraint=cvr", "Did you mean cvar"),
         ("stepz=10", "Did you mean steps"),
         ("steps=-1", "steps must be a whole number"),
         ("steps=1.5", "steps must be a whole number"),

@@ -1,5 +1,6 @@
 """What holds for every learner."""
 
+import math
 import os
 import signal
 
@@ -30,11 +31,14 @@ def test_memory_beats_every_policy_without_it(learner):
     "settings",
     [
         {"env": "CartPole-v1", "risk": "cvar"},
+        {"env": "betting", "risk": "mean", "constraint": ("cvar", 5)},
         {"env": "three_assets", "risk": "wang", "policy": "dirichlet"},
         {"env": riskrl.GymEnv("Scripted-v0", {"fault": "global_noise"}), "risk": "entropic"},
     ],
 )
 def test_a_stopped_run_resumes_to_the_same_bits(learner, settings, monkeypatch):
+    if "constraint" in settings and learner == "reinforce":
+        pytest.skip("takes no constraint")
     settings = settings | {"learner": learner, "steps": 4000, "eval_episodes": 50}
     unbroken = riskrl.train(**settings)
     count = trainer.Trainer._count
@@ -53,19 +57,37 @@ def test_a_stopped_run_resumes_to_the_same_bits(learner, settings, monkeypatch):
     assert resumed.result | {"seconds": 0} == unbroken.result | {"seconds": 0}
 
 
-@pytest.mark.parametrize("policy", ["softmax", "dirichlet"])
-def test_no_tensor_is_made_on_the_default_device(learner, policy):
-    built, _ = assemble(Settings("three_assets", "cvar", policy, learner))
+@pytest.mark.parametrize(
+    ("env", "risk", "policy"),
+    [("three_assets", "wang", "dirichlet"), ("guarded_maze", "cvar", "auto")],
+)
+def test_no_tensor_is_made_on_the_default_device(learner, env, risk, policy):
+    built, _ = assemble(Settings(env, risk, policy, learner))
     with torch.device("meta"):
         updates = [built.step(done, 10_000) for done in (0, 5000)]
         built.finish(1000)
     assert all(update.episodes.totals.isfinite().all() for update in updates)
 
 
+@pytest.mark.parametrize("risk", presets.names("risk"))
+def test_every_measure_trains_to_finite_numbers(learner, risk):
+    agent = riskrl.train(CoinThenGamble(), risk, learner=learner, steps=2000, eval_episodes=100)
+    assert all(weights.isfinite().all() for weights in agent.policy.parameters())
+    assert agent.policy.network.weight.any() and math.isfinite(agent.result["risk"])
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize(
     ("env", "policy"),
-    [("three_assets", "dirichlet"), ("CartPole-v1", "auto"), ("Pendulum-v1", "auto")],
+    [
+        ("three_assets", "dirichlet"),
+        ("betting", "auto"),
+        ("guarded_maze", "auto"),
+        ("river_swim", "auto"),
+        ("inventory", "auto"),
+        ("CartPole-v1", "auto"),
+        ("Pendulum-v1", "auto"),
+    ],
 )
 def test_a_run_moves_between_devices(learner, env, policy):
     settings = {"learner": learner, "policy": policy, "eval_episodes": 20}

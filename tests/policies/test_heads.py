@@ -83,7 +83,7 @@ def test_a_head_that_does_not_fit_names_one_that_does():
 
 def test_features_do_not_depend_on_units_or_on_how_batches_are_split():
     inputs = torch.randn(100, 2)
-    whole, parts = Encoder([0, 0]), Encoder([0, 0])
+    whole, parts = Encoder([0, 0], sharp=[1]), Encoder([0, 0], sharp=[1])
     whole.fit(inputs)
     for part in (1000 * inputs + 5).split(30):
         parts.fit(part)
@@ -91,5 +91,5 @@ def test_features_do_not_depend_on_units_or_on_how_batches_are_split():
 
 
 def test_a_large_category_stays_distinct_in_few_features():
-    features = Encoder([5000, 0])(torch.arange(5000.0).unsqueeze(-1).expand(-1, 2))
-    assert features.shape[1] < 150 and len(features.unique(dim=0)) == 5000
+    features = Encoder([5000, 0], sharp=[1])(torch.arange(5000.0).unsqueeze(-1).expand(-1, 2))
+    assert features.shape[1] < 160 and len(features.unique(dim=0)) == 5000

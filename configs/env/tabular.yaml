@@ -1,0 +1,3 @@
+_target_: riskrl.Tabular
+transitions: ???
+costs: ???

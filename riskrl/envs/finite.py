@@ -1,0 +1,109 @@
+"""Envs whose dynamics are written once, as a list of outcomes, for simulation and solvers alike."""
+
+import math
+from abc import abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.special import ndtr, ndtri
+
+from riskrl.envs.base import Env, Transition
+from riskrl.envs.table import END, Table, check_size
+from riskrl.spaces import categories
+
+_POINTS_PER_SD, _SDS = 30, 6  # a normal cost's grid in a table; 2e-9 of its mass lies beyond
+
+
+class Outcomes(NamedTuple):
+    """What can follow each of n state-action pairs."""
+
+    chance: Tensor  # [n, K]
+    state: Tensor  # [n, K, k]
+    cost: Tensor  # [n, K]
+    done: Tensor | None = None  # [n, K]
+    spread: Tensor | None = None  # [n, K] the standard deviation of normal noise on the cost
+
+
+class FiniteEnv(Env):
+    """A subclass has a Discrete action space, and writes `starts` and `outcomes`."""
+
+    noise_size = 2
+
+    @abstractmethod
+    def starts(self) -> tuple[Tensor, Tensor]:
+        """[m] chances and the [m, k] first states, in float64."""
+
+    @abstractmethod
+    def outcomes(self, state: Tensor, action: Tensor) -> Outcomes:
+        """On the device of `state`, which is float64."""
+
+    def reset(self, noise: Tensor) -> Tensor:
+        chance, states = (values.to(noise.device) for values in self.starts())
+        picks = torch.searchsorted(chance.cumsum(0)[:-1], noise[:, 0].double().contiguous())
+        return states.index_select(0, picks)
+
+    def step(self, state: Tensor, action: Tensor, noise: Tensor) -> Transition:
+        chance, states, cost, done, spread = self.outcomes(state, action)
+        pick = (chance.cumsum(1)[:, :-1] < noise[:, :1]).sum(1, keepdim=True)
+        cost = cost.gather(1, pick)[:, 0]
+        if spread is not None:
+            cost = cost + spread.gather(1, pick)[:, 0] * ndtri(noise[:, 1])
+        state = states.gather(1, pick[..., None].expand(-1, 1, states.shape[2]))[:, 0]
+        return state, cost, None if done is None else done.gather(1, pick)[:, 0]
+
+    def table(self, horizon: int) -> Table:
+        """The states that can be reached, found breadth first."""
+        (actions,) = categories(self.action_space)
+        chances, frontier = self.starts()
+        numbers: dict[tuple, int] = {}
+
+        def number(states: Tensor) -> Tensor:
+            found = [numbers.setdefault(tuple(row), len(numbers)) for row in states.tolist()]
+            return torch.tensor(found, dtype=torch.long)
+
+        first, blocks, expanded = number(frontier), [], 0
+        while expanded < len(numbers) and len(blocks) < horizon:
+            frontier = torch.tensor(list(numbers)[expanded:], dtype=torch.float64)
+            expanded = len(numbers)
+            width = self.outcomes(frontier[:1], first.new_zeros(1)).chance.shape[1]
+            check_size("outcomes so far", expanded * actions * width, 1_000_000)
+            pairs = (
+                frontier.repeat_interleave(actions, 0),
+                torch.arange(actions).repeat(len(frontier)),
+            )
+            chance, states, cost, done, spread = self.outcomes(*pairs)
+            going = chance > 0 if done is None else (chance > 0) & ~done
+            successor = torch.full(chance.shape, END).masked_scatter(going, number(states[going]))
+            blocks.append((chance, successor, cost, 0 * cost if spread is None else spread))
+
+        # A state first met at the horizon is never acted in, so it needs no row.
+        chance, successor, cost, spread = (
+            torch.cat(column).view(expanded, actions, -1) for column in zip(*blocks, strict=True)
+        )
+        successor = successor.masked_fill(successor >= expanded, END)
+        states = torch.tensor(list(numbers)[:expanded], dtype=torch.float64)
+        start = chances.new_zeros(expanded).index_add(0, first, chances)
+        return Table(start, *_on_a_grid(chance, successor, cost, spread), self.observe(states))
+
+
+def _on_a_grid(
+    chance: Tensor, successor: Tensor, cost: Tensor, spread: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Normal noise as many outcomes, each value split between its two neighbours on a grid."""
+    if not spread.any():
+        return chance, successor, cost, spread
+    reach = _POINTS_PER_SD * _SDS
+    check_size("outcomes", chance.numel() * (2 * reach + 1))
+    points = torch.arange(-reach - 1, reach + 2, dtype=torch.float64)
+    x = points.abs() / _POINTS_PER_SD
+    excess = (-x.square() / 2).exp() / math.sqrt(2 * math.pi) - x * ndtr(-x)  # E[(N - x)+]
+    points = points[1:-1]
+    shares = excess.diff(n=2) * _POINTS_PER_SD + (points == 0)
+    step = (spread / _POINTS_PER_SD).unsqueeze(-1)
+    chance = chance.unsqueeze(-1) * torch.where(step > 0, shares / shares.sum(), points == 0)
+    columns = torch.broadcast_tensors(
+        chance, successor[..., None], cost[..., None] + step * points, step
+    )
+    chance, successor, cost, slack = (column.flatten(2) for column in columns)
+    return chance, successor, cost, slack

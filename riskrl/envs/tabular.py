@@ -1,0 +1,84 @@
+"""A finite problem from a user's own arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from riskrl.checks import whole
+from riskrl.envs.finite import FiniteEnv, Outcomes
+
+
+class ArrayEnv(FiniteEnv):
+    """States and actions are numbers. A subclass calls `set_arrays`."""
+
+    def set_arrays(self, transitions: Any, costs: Any, start: Any, terminal: Any = ()) -> None:
+        chance, cost = np.array(transitions, float), np.array(costs, float)
+        if chance.ndim != 3 or chance.shape[0] != chance.shape[2]:
+            raise ValueError(f"transitions must be [state][action][next state], got {chance.shape}")
+        if cost.shape not in (chance.shape, chance.shape[:2]) or not np.isfinite(cost).all():
+            raise ValueError(
+                f"costs must be finite, of shape {chance.shape[:2]} or {chance.shape}; "
+                f"got shape {cost.shape}"
+            )
+        states, actions, _ = chance.shape
+        if np.ndim(start) == 0:
+            start = np.arange(states) == whole("start", start, 0, states - 1)
+        if np.shape(start) != (states,):
+            raise ValueError(f"start must be a state, or {states} probabilities")
+        ends = np.isin(np.arange(states), [whole("terminal", s, 0, states - 1) for s in terminal])
+        self._start = _probabilities("start", np.array(start, float))
+        self._ends = bool(ends.any())
+
+        # Only possible outcomes are kept, so that a step costs no more than they do.
+        possible, successor = _probabilities("transitions", chance).sort(stable=True)
+        width = int((possible > 0).sum(-1).max())
+        possible, successor = possible[..., -width:], successor[..., -width:]
+        full = torch.from_numpy(cost).view(states, actions, -1).expand(-1, -1, states)
+        done = torch.from_numpy(ends)[successor]
+        columns = [possible, successor.double(), full.gather(2, successor), done.double()]
+        self._rows = torch.stack(columns).flatten(1, 2)
+        self._actions = actions
+        self.observation_space = spaces.Discrete(states)
+        self.action_space = spaces.Discrete(actions)
+
+    def starts(self) -> tuple[Tensor, Tensor]:
+        states = self._start.nonzero()
+        return self._start[states[:, 0]], states.double()
+
+    def outcomes(self, state: Tensor, action: Tensor) -> Outcomes:
+        self._rows = self._rows.to(state.device)
+        pair = state[:, 0].long() * self._actions + action
+        chance, successor, cost, done = self._rows.index_select(1, pair)
+        return Outcomes(chance, successor.unsqueeze(-1), cost, done.bool() if self._ends else None)
+
+
+def _probabilities(name: str, array: np.ndarray) -> Tensor:
+    total = array.sum(-1)
+    wrong = ~(np.abs(total - 1) < 1e-6) | (array < 0).any(-1)
+    if wrong.any():
+        place = "".join(f"[{i}]" for i in np.argwhere(np.atleast_1d(wrong))[0][: total.ndim])
+        raise ValueError(f"{name}{place} must be probabilities that sum to 1")
+    return torch.from_numpy(array / total[..., None])
+
+
+@dataclass(eq=False)
+class Tabular(ArrayEnv):
+    """Your own arrays: transitions[s][a][next], and costs[s][a] or costs[s][a][next].
+
+    `start` is a state or a distribution. Entering a state listed in `terminal` ends the episode.
+    """
+
+    transitions: Any
+    costs: Any
+    horizon: int | None = None
+    start: Any = 0
+    terminal: Any = ()
+
+    def __post_init__(self) -> None:
+        if self.horizon is not None:
+            self.horizon = whole("horizon", self.horizon)
+        self.set_arrays(self.transitions, self.costs, self.start, self.terminal)

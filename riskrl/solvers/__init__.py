@@ -1,0 +1,1 @@
+"""Exact answers for finite problems, in float64."""

@@ -1,0 +1,105 @@
+"""A table over a horizon, and the backward induction that the solvers share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from riskrl.envs.table import END, Table, check_size
+from riskrl.problem import Problem
+
+MOST_EDGES = 100_000_000
+Backup = Callable[[Tensor, Tensor, int], Tensor]  # (outcomes, their chances, the time)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The true optimum lies within `error` of `optimum`."""
+
+    optimum: float
+    error: float = 0.0
+    cut_at: int | None = None  # a step limit that is not the task's own, if one applied
+
+
+class Edges(NamedTuple):
+    """The possible outcomes of some rows, such as state-action pairs, one after another."""
+
+    row: Tensor
+    chance: Tensor
+    successor: Tensor
+    cost: Tensor
+    slack: Tensor
+
+
+class Model:
+    def __init__(self, problem: Problem) -> None:
+        self.horizon, self.discount = problem.horizon, problem.discount
+        self.table: Table = problem.env.table(self.horizon)
+        self.states, self.actions, _ = self.table.chance.shape
+        possible = self.table.chance > 0
+        table = self.table
+        columns = (table.chance, table.successor, table.cost, table.slack)
+        self._edges = [column[possible] for column in columns]
+        self.fan_out = possible.sum(-1).flatten()
+        self._first = self.fan_out.cumsum(0) - self.fan_out
+        self.cut_at = self.horizon if problem.cuts else None
+        # A problem that never ends is solved up to where the discount has all but erased it.
+        endless = self.horizon != problem.env.horizon and not problem.cuts
+        left = self.discount**self.horizon / (1 - self.discount) if endless else 0.0
+        self.truncation = left * float(table.cost[possible].abs().max())
+
+    def edges(self, pairs: Tensor, time: int) -> Edges:
+        """The outcomes of `state * actions + action`, with costs discounted to the start."""
+        counts = self.fan_out[pairs]
+        row = torch.repeat_interleave(counts)
+        index = (self._first[pairs] - counts.cumsum(0) + counts)[row] + torch.arange(len(row))
+        chance, successor, cost, slack = (column[index] for column in self._edges)
+        if time == self.horizon - 1:
+            successor = torch.full_like(successor, END)
+        return Edges(
+            row, chance, successor, cost * self.discount**time, slack * self.discount**time
+        )
+
+    def pairs(self, states: Tensor) -> Tensor:
+        return (states.unsqueeze(-1) * self.actions + torch.arange(self.actions)).flatten()
+
+    @cached_property
+    def layers(self) -> list[Tensor]:
+        """The states that can be met at each time, for as long as there are any."""
+        layers = [self.table.start.nonzero()[:, 0]]
+        while len(layers) < self.horizon:
+            successors = self.edges(self.pairs(layers[-1]), 0).successor
+            if not len(states := successors[successors != END].unique()):
+                break
+            settled = torch.equal(states, layers[-1])
+            repeats = self.horizon - len(layers) if settled else 1
+            entries = (sum(map(len, layers)) + repeats * len(states)) * self.table.chance[0].numel()
+            check_size("outcomes over the horizon", entries, MOST_EDGES)
+            layers += [states] * repeats
+        return layers
+
+    def induct(self, backup: Backup, best: Callable = torch.amin, slack: float = 0) -> list[Tensor]:
+        """V = best over actions of backup(cost + V'), for each time, discounted to the start.
+
+        Each has one more entry than there are states, so that index END reads 0.
+        `slack` moves each continuous cost by that multiple of its uncertainty.
+        """
+        table = self.table
+        values = [table.start.new_zeros(self.states + 1)]
+        for time, states in reversed(list(enumerate(self.layers))):
+            cost = (table.cost[states] + slack * table.slack[states]) * self.discount**time
+            chance = table.chance[states]
+            outcomes = cost + values[-1][table.successor[states]]
+            best_values = best(backup(outcomes, chance, time), -1)
+            values.append(torch.zeros_like(values[0]).index_copy(0, states, best_values))
+        return values[::-1]
+
+
+def merge(states: Tensor, spent: Tensor, resolution: float) -> tuple[Tensor, int]:
+    """Number the distinct (state, cost so far) pairs. Returns each one's number, and the count."""
+    levels, level = (spent / resolution).round().unique(return_inverse=True)
+    keys, number = (states * len(levels) + level).unique(return_inverse=True)
+    return number, len(keys)

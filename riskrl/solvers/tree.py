@@ -1,0 +1,78 @@
+"""The static optimum when few (state, cost so far) pairs can be reached: exact for any costs.
+
+For a threshold b, the least E[loss(Z - b)] is an ordinary backward induction over those pairs
+(Bauerle and Ott, 2011). Branch and bound then finds the best b.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from riskrl.envs.table import END
+from riskrl.risk.shortfall import Shortfall
+from riskrl.solvers.model import Edges, Model, Solution, merge
+
+_MOST_EDGES = 400_000
+_MOST_INTERVALS = 64
+
+# For each time: the edges, whose successors number the nodes that follow, and the totals of those
+# nodes that end an episode, which come first.
+Tree = list[tuple[Edges, Tensor]]
+
+
+def unroll(model: Model) -> Tree | None:
+    """None if there are too many nodes, or if some cost is continuous."""
+    states = model.layers[0]
+    spent = model.table.start.new_zeros(len(states))
+    tree, size = [], 0
+    for time in range(len(model.layers)):
+        pairs = model.pairs(states)
+        size += int(model.fan_out[pairs].sum())
+        if size > _MOST_EDGES or (edges := model.edges(pairs, time)).slack.any():
+            return None
+        after = spent[edges.row // model.actions] + edges.cost
+        node, count = merge(edges.successor, after, 1e-12 * float(after.abs().max()) or 1.0)
+        states = node.new_zeros(count).scatter_(0, node, edges.successor)
+        spent = after.new_zeros(count).scatter_(0, node, after)
+        tree.append((edges._replace(successor=node), spent[states == END]))
+        states, spent = states[states != END], spent[states != END]
+    return tree
+
+
+def tree_optimum(model: Model, tree: Tree, form: Shortfall) -> Solution:
+    totals = torch.cat([ends for _, ends in tree]) - form.where_slope(form.cash)
+    low, high = totals.min().view(1), totals.max().view(1)
+    best, floor = torch.inf, torch.inf
+    for _ in range(60):
+        middle, half = (low + high) / 2, (high - low) / 2
+
+        # Tangents lie below the loss, and with them the value is concave in b: least at an end.
+        def scores(total: Tensor, middle: Tensor = middle, half: Tensor = half) -> Tensor:
+            score = form.cash * middle + form.loss(total - middle)
+            tilt = (form.cash - form.slope(total - middle)) * half
+            return torch.cat([score, score - tilt, score + tilt], 1).nan_to_num(-1e300, 1e300)
+
+        value, left, right = _least_mean(model, tree, scores).chunk(3)
+        best, bound = min(best, float(value.min())), left.minimum(right)
+        order = bound.argsort()
+        order = order[bound[order] < best - 1e-13 * abs(best)]
+        floor = min([floor, *bound[order[_MOST_INTERVALS:]].tolist()])
+        if not len(open_ := order[:_MOST_INTERVALS]):
+            break
+        low, high = torch.cat([low[open_], middle[open_]]), torch.cat([middle[open_], high[open_]])
+    return Solution(best, max(best - floor, 0) + model.truncation)
+
+
+def _least_mean(model: Model, tree: Tree, scores: Callable[[Tensor], Tensor]) -> Tensor:
+    """The least expected score of the total, for each column of scores."""
+    values = scores(model.table.start.new_zeros(0, 1))
+    for edges, ends in reversed(tree):
+        following = torch.cat([scores(ends.unsqueeze(-1)), values])
+        rows = int(edges.row[-1]) + 1
+        places = torch.stack([edges.row, edges.successor])
+        step = torch.sparse_coo_tensor(
+            places, edges.chance, (rows, len(following)), check_invariants=False
+        )
+        values = (step @ following).view(-1, model.actions, following.shape[1]).amin(1)
+    return model.table.start[model.layers[0]] @ values
