@@ -22,6 +22,7 @@ from riskrl.policies.mlp import MLP
 from riskrl.policies.policy import Policy
 from riskrl.problem import Constraint, Problem
 from riskrl.risk.base import Risk, as_risk
+from riskrl.risk.influence import influence
 from riskrl.seeding import Stream, seeded
 
 MOST_EPISODES = 10_000_000
@@ -69,6 +70,8 @@ def assemble(settings: Settings) -> tuple[Learner, dict[str, Any]]:
         env = make_env(settings.env).for_head(policy.get("head", "auto"))
         discount = env.discount if settings.discount is None else settings.discount
         constraint = make_constraint(settings.constraint)
+        for measure in (risk, constraint.risk) if constraint else (risk,):
+            _require_gradient(measure)
         problem = Problem(env, risk, discount, device, constraint)
         network = make_policy(env, **policy).to(device)
         factory = learner_factory(settings.learner)
@@ -110,6 +113,15 @@ def make_risk(kind: str, given: Any) -> Risk:
     except TypeError as error:
         raise ValueError(f"{kind} must be callable with (costs, weights): {error}") from error
     return risk
+
+
+def _require_gradient(risk: Risk) -> None:
+    costs = torch.linspace(0.5, 1, 10_000, dtype=torch.float64, device="cpu")
+    if risk.shortfall() is None and not influence(risk.smoothed(len(costs)), costs).any():
+        raise ValueError(
+            f"the measure {risk} has no gradient in its weights, so nothing could be learnt; "
+            "take its expectations as (weights * values).sum(-1), and see riskrl.check_risk"
+        )
 
 
 def make_constraint(given: Any) -> Constraint | None:

@@ -10,7 +10,6 @@ from riskrl.envs.base import Env
 from riskrl.risk.base import Risk
 
 
-
 @dataclass(frozen=True)
 class Constraint:
     """The `risk` of the total cost must be at most `limit`."""

@@ -37,7 +37,8 @@ def score(problem: Problem, agent: Agent, count: int, batch: int) -> tuple[dict[
             "their later costs are missing. Raise env.max_steps to count more."
         )
 
-    law, solved = None, {"optimum": None}
+    law = None
+    solved: dict[str, float | None] = {"optimum": None}
     try:
         model = Model(problem)
         law = _checked(agent_distribution(model, agent), mean, count)
@@ -119,9 +120,10 @@ def _warnings(
                 "That can be the safest course; a milder measure shows what it gives up."
             )
             return notes
-    if risk.error == 0 and problem.risk(costs) != costs.mean():
+    form = problem.risk.shortfall()
+    if risk.error <= 1e-12 * abs(worst) and not (form and form.linear):
         notes.append(
-            f"The tail is flat: its episodes all cost {worst + 0:.5g}, so the risk is blind to "
-            "how well the others did. A wider tail or mean_cvar tells such policies apart."
+            "The tail is flat: the episodes that decide the risk all cost the same, so it is blind "
+            "to how well the others did. A wider tail or mean_cvar tells such policies apart."
         )
     return notes

@@ -1,6 +1,7 @@
 """Training, storing and loading from Python."""
 
 import json
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -124,6 +125,20 @@ def test_parts_without_a_name_are_asked_for():
         riskrl.resume("run", steps=2000)
     resumed = riskrl.resume("run", steps=2000, env=gymnasium.make("CartPole-v1"), **parts)
     assert resumed.result["env_steps"] >= 2000
+
+
+def test_a_measure_that_ignores_its_weights_is_refused_before_training():
+    with pytest.raises(ValueError, match="no gradient in its weights"):
+        train("three_assets", lambda costs, weights: costs.std(-1))
+    assert not Path("runs").exists()
+
+
+def test_a_run_stored_in_format_1_opens_and_extends():
+    shutil.copytree(Path(__file__).parent / "stored" / "format_1", "run")
+    agent = riskrl.load("run")
+    law = riskrl.cost_distribution("betting", agent)
+    assert riskrl.CVaR(0.2)(law.costs, law.weights).item() == pytest.approx(agent.result["risk"])
+    assert riskrl.resume("run", steps=22_000).result["env_steps"] >= 22_000
 
 
 class Trap:

@@ -55,14 +55,15 @@ class FiniteEnv(Env):
     def table(self, horizon: int) -> Table:
         """The states that can be reached, found breadth first."""
         (actions,) = categories(self.action_space)
-        chances, frontier = self.starts()
+        chances, frontier = (values.cpu() for values in self.starts())
         numbers: dict[tuple, int] = {}
 
         def number(states: Tensor) -> Tensor:
             found = [numbers.setdefault(tuple(row), len(numbers)) for row in states.tolist()]
             return torch.tensor(found, dtype=torch.long)
 
-        first, blocks, expanded = number(frontier), [], 0
+        blocks: list[tuple[Tensor, ...]] = []
+        first, expanded = number(frontier), 0
         while expanded < len(numbers) and len(blocks) < horizon:
             frontier = torch.tensor(list(numbers)[expanded:], dtype=torch.float64)
             expanded = len(numbers)

@@ -18,7 +18,7 @@ from torch import Tensor
 from riskrl.envs.table import check_size
 from riskrl.risk.distribution import expectation
 from riskrl.risk.shortfall import Shortfall
-from riskrl.solvers.model import Model, Solution
+from riskrl.solvers.model import Model, Solution, weighted_sums
 
 _WORK = 200_000_000  # edges over the horizon times points, for one pass
 _MOST_CELLS = 4_000_000  # of any one array
@@ -50,6 +50,7 @@ def lattice_optimum(model: Model, form: Shortfall) -> Solution:
         if above - below <= 1e-10 * (largest + abs(above)):
             break
         reach *= 2
+    reach *= 1.25  # the coarse lattice's ends were rounded outwards
 
     for refine in (False, True):  # a finer lattice than the costs' own helps only a smooth loss
         final = lattice(reach, most, refine)
@@ -119,17 +120,13 @@ class _Passes:
             part = (position - shift) * (position - shift > 1e-7) * (not rounds_down)
             noise = edges.chance * (part * (1 - part) * step**2 + edges.slack.square() / 4)
 
-            # A sum of shifted rows of `values`, which embedding_bag forms without copying them.
+            # A cost shifts the row of `values` that follows it: each shift is one window.
             starts = source * len(padded) + pad + shift.long()
             windows = values.flatten().unfold(0, len(excess), 1)
             shares = edges.chance.unsqueeze(-1) * torch.stack([1 - part, part], 1)
             edge, side = shares.nonzero().T
-            totals = torch.nn.functional.embedding_bag(
-                starts[edge] + side,
-                windows,
-                torch.searchsorted(edges.row[edge], torch.arange(len(pairs))),
-                mode="sum",
-                per_sample_weights=shares[edge, side],
+            totals = weighted_sums(
+                windows, starts[edge] + side, shares[edge, side], edges.row[edge]
             )
             totals -= curvature * noise.new_zeros(len(pairs), 1).index_add(
                 0, edges.row, noise[:, None]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from riskrl.envs.table import END, Table, check_size
 from riskrl.problem import Problem
@@ -96,6 +97,12 @@ class Model:
             best_values = best(backup(outcomes, chance, time), -1)
             values.append(torch.zeros_like(values[0]).index_copy(0, states, best_values))
         return values[::-1]
+
+
+def weighted_sums(values: Tensor, source: Tensor, weight: Tensor, row: Tensor) -> Tensor:
+    """For each of the ascending `row`s, the sum of weight * values[source], copying no values."""
+    starts = torch.searchsorted(row, torch.arange(int(row[-1]) + 1))
+    return embedding_bag(source, values, starts, mode="sum", per_sample_weights=weight)
 
 
 def merge(states: Tensor, spent: Tensor, resolution: float) -> tuple[Tensor, int]:

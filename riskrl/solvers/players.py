@@ -1,5 +1,6 @@
 """The exact cost distributions of a trained agent and of the policies that it is compared with."""
 
+import copy
 from functools import partial
 
 import torch
@@ -14,7 +15,7 @@ from riskrl.solvers.model import Model
 
 
 def agent_distribution(model: Model, agent: Agent) -> Distribution:
-    policy, plan = agent.policy, agent.plan
+    policy, plan = copy.deepcopy(agent.policy).cpu(), agent.plan
     if not isinstance(policy.action_space, spaces.Discrete) or policy.head.size != model.actions:
         raise ValueError(f"the agent acts in {policy.action_space}, which is not this env's space")
 

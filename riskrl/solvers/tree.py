@@ -11,7 +11,7 @@ from torch import Tensor
 
 from riskrl.envs.table import END
 from riskrl.risk.shortfall import Shortfall
-from riskrl.solvers.model import Edges, Model, Solution, merge
+from riskrl.solvers.model import Edges, Model, Solution, merge, weighted_sums
 
 _MOST_EDGES = 400_000
 _MOST_INTERVALS = 64
@@ -69,10 +69,6 @@ def _least_mean(model: Model, tree: Tree, scores: Callable[[Tensor], Tensor]) ->
     values = scores(model.table.start.new_zeros(0, 1))
     for edges, ends in reversed(tree):
         following = torch.cat([scores(ends.unsqueeze(-1)), values])
-        rows = int(edges.row[-1]) + 1
-        places = torch.stack([edges.row, edges.successor])
-        step = torch.sparse_coo_tensor(
-            places, edges.chance, (rows, len(following)), check_invariants=False
-        )
-        values = (step @ following).view(-1, model.actions, following.shape[1]).amin(1)
+        sums = weighted_sums(following, edges.successor, edges.chance, edges.row)
+        values = sums.view(-1, model.actions, following.shape[1]).amin(1)
     return model.table.start[model.layers[0]] @ values

@@ -1,4 +1,4 @@
-"""Proximal policy optimisation (Schulman et al., 2017) on states augmented with a budget."""
+"""Proximal policy optimisation on states augmented with a budget."""
 
 from typing import NamedTuple
 

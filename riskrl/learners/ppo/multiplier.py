@@ -11,7 +11,7 @@ _LOG_RANGE = 7.0
 
 
 class Multiplier(nn.Module):
-    """A proportional-integral controller of the multiplier's logarithm (Stooke et al., 2020)."""
+    """A proportional-integral controller of the multiplier's logarithm."""
 
     unit: Tensor  # the objective's spread over the constraint's, when both first had one
     level: Tensor  # the logarithm, in that unit
