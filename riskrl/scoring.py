@@ -44,14 +44,17 @@ def score(problem: Problem, agent: Agent, count: int, batch: int) -> tuple[dict[
         law = _checked(agent_distribution(model, agent), mean, count)
         if problem.constraint is None:
             best = static_optimum(model, problem.risk)
-            gap = float(problem.risk(law.costs, law.weights)) - best.optimum
+            # A distribution that was rounded much is a worse guide than the fresh episodes.
+            precise = law.error <= risk.error or _is_exact(law)
+            reached = float(problem.risk(law.costs, law.weights)) if precise else risk.value
+            gap = reached - best.optimum
             solved = {"optimum": best.optimum, "optimum_error": best.error, "gap": gap}
     except NotFinite:
         pass
     except Unsolvable as reason:
         notes.append(f"No gap to the optimum is shown: {reason}.")
 
-    exact = law if law is not None and law.error < 1e-9 * law.costs.abs().max() + 1e-300 else None
+    exact = law if law is not None and _is_exact(law) else None
 
     def reported(measure: Risk) -> tuple[float, list[float]]:
         if exact is None:
@@ -81,6 +84,10 @@ def score(problem: Problem, agent: Agent, count: int, batch: int) -> tuple[dict[
         "cut_episodes": episodes.cut,
         "notes": notes,
     }, costs
+
+
+def _is_exact(law: Distribution) -> bool:
+    return law.error <= 1e-9 * float(law.costs.abs() @ law.weights)
 
 
 def _checked(law: Distribution, sampled: Estimate, count: int) -> Distribution:

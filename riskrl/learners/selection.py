@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from riskrl.agent import Plan
+from riskrl.agent import Agent, Plan
 from riskrl.evaluation import estimate
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
@@ -48,3 +48,15 @@ class Trials:
         totals = self.totals(plans, max(2, episodes // 2))
         greedy, random = (estimate(self.problem.risk, row) for row in totals)
         return plans[greedy.interval[0] > random.interval[1]]
+
+    def unless_beaten(self, agent: Agent, rivals: Sequence[Agent], count: int) -> Agent:
+        """`agent`, unless a rival's whole interval beats it. Later trials play the winner."""
+        estimates = []
+        for player in (agent, *rivals):
+            self.policy = player.policy
+            estimates.append(estimate(self.problem.risk, self.totals([player.plan], count)[0]))
+        best = min(range(len(estimates)), key=lambda i: estimates[i].interval[1])
+        if not estimates[best].thin and estimates[best].interval[1] < estimates[0].value:
+            agent = rivals[best - 1]
+        self.policy = agent.policy
+        return agent

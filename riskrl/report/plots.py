@@ -14,12 +14,14 @@ def draw_run(result: dict[str, Any], curves: dict[str, Any]) -> dict[str, bytes]
     """PNG files by name."""
     pictures = {}
     for name, draw in (("learning", _learning), ("costs", _costs)):
-        figure = Figure(figsize=(6.4, 4))
-        axes = figure.subplots(gridspec_kw={"left": 0.13, "right": 0.97, "bottom": 0.13})
+        figure = Figure(figsize=(6.4, 4.4))
+        axes = figure.subplots(
+            gridspec_kw={"left": 0.13, "right": 0.97, "bottom": 0.25, "top": 0.92}
+        )
         draw(axes, result, curves)
         axes.set_title(f"{result['env']}, {result['measure']}", parse_math=False, fontsize=11)
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False, loc="upper right")
+        figure.legend(frameon=False, loc="lower center", ncols=3)
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
         pictures[name] = buffer.getvalue()
     return pictures
@@ -45,5 +47,5 @@ def _costs(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> None:
         axes.axhline(result[key], color=colour, linestyle="--", label=f"{key} {result[key]:.4g}")
     best, worst = min(costs[len(costs) // 50], result["mean"]), max(costs[-1], result["risk"])
     if best < worst:  # rare huge gains would flatten the tail that matters
-        axes.set_ylim(best - 0.05 * (worst - best), worst + 0.25 * (worst - best))
+        axes.set_ylim(best - 0.05 * (worst - best), worst + 0.05 * (worst - best))
     axes.set(xlabel="fresh episodes, worst first (%)", ylabel="cost (lower is better)")

@@ -47,7 +47,8 @@ def summary(result: dict[str, Any], folder: Path) -> str:
         best, gap = result["optimum"], result["gap"]
         lines.append(
             f"The optimum is {plus_or_minus(best, result['optimum_error'])}, and this policy's "
-            f"gap to it is {gap if abs(gap) > 1e-9 * abs(best) else 0:.3g}."
+            f"gap to it is {'' if result['exact'] else 'about '}"
+            f"{gap if abs(gap) > 1e-9 * abs(best) else 0:.3g}."
         )
     if limit:
         lines.append(f"The limit of {limit['limit']:g} {_VERDICTS[limit['verdict']]}.")

@@ -1,5 +1,6 @@
 """The exact distribution of a policy's total cost, by pushing probability forwards."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from riskrl.solvers.model import Model, merge
 
 Chooser = Callable[[int, Tensor, Tensor], Tensor]  # (time, states, costs so far) -> [n, A] chances
 
-_ATOMS_IN_ALL = 3_000_000  # over the horizon; past that, close costs are merged
+_OUTCOMES_IN_ALL = 6_000_000  # followed over the horizon; past that, close costs are merged
 _NEGLIGIBLE = 1e-30
 
 
@@ -19,8 +20,9 @@ _NEGLIGIBLE = 1e-30
 class Distribution:
     """Ascending `costs` and their `weights`.
 
-    `error` is 0 unless costs had to be rounded. It is then the mean distance that they moved, which
-    bounds the error of the mean for a policy that does not read its cost so far.
+    `error` is 0 unless costs had to be rounded. It is then the mean distance that they moved in
+    all. Rounding narrows a distribution: CVaR may be too low by up to `error / tail`, and by more
+    if the policy reads its cost so far.
     """
 
     costs: Tensor
@@ -32,31 +34,35 @@ def policy_distribution(model: Model, choose: Chooser) -> Distribution:
     states = model.layers[0]
     mass = model.table.start[states]
     spent, ended, error = torch.zeros_like(mass), [], 0.0
-    most = _ATOMS_IN_ALL // max(len(model.layers), 10)
+    most = _OUTCOMES_IN_ALL // max(len(model.layers), 10)
     for time in range(len(model.layers)):
-        flow = mass.unsqueeze(-1) * choose(time, states, spent)
-        atom, action = (flow > _NEGLIGIBLE).nonzero().T
-        pairs, flow = states[atom] * model.actions + action, flow[atom, action]
-        parts = []
-        size = max(1, 1_000_000 // int(model.fan_out.max()))  # bounds the memory
-        for rows in torch.arange(len(pairs)).split(size):
-            edges = model.edges(pairs[rows], time)
-            weights = flow[rows][edges.row] * edges.chance
-            *part, moved = _pooled(
-                edges.successor, spent[atom[rows]][edges.row] + edges.cost, weights, most
-            )
-            parts.append(part)
-            error += moved + float(weights @ edges.slack)
-        states, spent, mass = (torch.cat(column) for column in zip(*parts, strict=True))
-        if len(parts) > 1:
-            states, spent, mass, moved = _pooled(states, spent, mass, most)
+        pairs, paid, flow = _choices(model, choose, time, states, spent, mass)
+        if (outcomes := int(model.fan_out[pairs].sum())) > most:
+            pairs, paid, flow, moved = _pooled(pairs, paid, flow, len(pairs) * most // outcomes)
             error += moved
+        edges = model.edges(pairs, time)
+        mass = flow[edges.row] * edges.chance
+        error += float(mass @ edges.slack)
+        atoms = most * len(states) / outcomes  # as many as the next step can be expected to follow
+        states, spent, mass, moved = _pooled(
+            edges.successor, paid[edges.row] + edges.cost, mass, atoms
+        )
+        error += moved
         ended.append((spent[states == END], mass[states == END]))
         going = (states != END) & (mass > _NEGLIGIBLE)
         states, spent, mass = states[going], spent[going], mass[going]
         if not len(states):
             break
     return _joined(ended, error)
+
+
+def _choices(
+    model: Model, choose: Chooser, time: int, states: Tensor, spent: Tensor, mass: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The state-action pairs that the policy takes, with their costs so far and their chances."""
+    flow = mass.unsqueeze(-1) * choose(time, states, spent)
+    atom, action = (flow > _NEGLIGIBLE).nonzero().T
+    return states[atom] * model.actions + action, spent[atom], flow[atom, action]
 
 
 def mixture(parts: Sequence[Distribution], shares: Sequence[float]) -> Distribution:
@@ -67,24 +73,26 @@ def mixture(parts: Sequence[Distribution], shares: Sequence[float]) -> Distribut
 
 def _joined(atoms: list[tuple[Tensor, Tensor]], error: float) -> Distribution:
     costs, weights = (torch.cat(column) for column in zip(*atoms, strict=True))
-    _, costs, weights, _ = _pooled(torch.zeros_like(costs).long(), costs, weights, len(costs))
+    _, costs, weights, _ = _pooled(torch.zeros_like(costs).long(), costs, weights)
     return Distribution(costs, weights / weights.sum(), error)
 
 
 def _pooled(
-    states: Tensor, spent: Tensor, mass: Tensor, most: int
+    states: Tensor, spent: Tensor, mass: Tensor, most: float = math.inf
 ) -> tuple[Tensor, Tensor, Tensor, float]:
     """Equal atoms, or close ones if there are too many, at their mean; and how far they moved."""
-    exact = resolution = 1e-12 * float(spent.abs().max()) or 1.0
-    number, count = merge(states, spent, resolution)
-    while count > most and resolution < 1e13 * exact:
-        resolution = max(2 * resolution, float(spent.max() - spent.min()) / most) * count / most
-        number, count = merge(states, spent, resolution)
+    number, count = merge(states, spent, 1e-12 * float(spent.abs().max()) or 1.0)
+    rounded = count > most and spent.min() < spent.max()
+    if rounded:  # levels are finest where the mass is, and each state gets at least a few
+        deviation = spent - mass @ spent / mass.sum()
+        place = (deviation / (mass @ deviation.abs() / mass.sum()).clamp(min=1e-100)).asinh()
+        levels = max(most / len(states.unique()), 16)
+        number, count = merge(states, place, float(place.max() - place.min()) / levels)
     total = mass.new_zeros(count).index_add(0, number, mass)
     anchor = mass.new_zeros(count).scatter_(0, number, spent)  # keeps equal costs exact
     mean = (
         anchor
         + torch.zeros_like(total).index_add(0, number, mass * (spent - anchor[number])) / total
     )
-    moved = float(mass @ (spent - mean[number]).abs()) if resolution > exact else 0.0
+    moved = float(mass @ (spent - mean[number]).abs()) if rounded else 0.0
     return states.new_zeros(count).scatter_(0, number, states), mean, total, moved

@@ -46,6 +46,11 @@ def test_a_flat_tail_does_not_stall_it_in_any_units(risk, scale):
     assert train(lock(scale), risk, steps=60_000).result["risk"] == pytest.approx(-scale)
 
 
+def test_a_safe_policy_found_early_is_not_lost():
+    # At this length the last policy swims under every budget, and scores about -0.045.
+    assert train("river_swim", CVaR(0.2), steps=1_500_000).result["risk"] == pytest.approx(-0.1)
+
+
 def test_one_cvar_run_serves_other_tails():
     train(CoinThenGamble(), CVaR(0.75), steps=200_000, out="run")
     env = riskrl.GymView(CoinThenGamble())

@@ -9,7 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import riskrl
+from riskrl.agent import Plan
+from riskrl.assembly import make_policy
 from riskrl.problem import Problem
+from riskrl.rollout import play
 from riskrl.solvers import distribution, lattice
 from riskrl.solvers.model import Model
 
@@ -100,10 +103,22 @@ def test_a_policys_distribution_is_that_of_its_paths(seed, discount):
     assert found.error == 0
 
 
+def test_a_policy_with_too_many_outcomes_is_still_scored_closely():
+    # A random walk in the maze has billions; 20,000 simulated episodes are the yardstick.
+    problem = Problem(riskrl.GuardedMaze(), riskrl.Mean())
+    totals = play(
+        problem, make_policy(problem.env), Plan().draw(20_000, problem.device), False
+    ).totals
+    law = riskrl.cost_distribution("guarded_maze", "random")
+    assert law.error > 0
+    risk = riskrl.CVaR(0.2)
+    assert risk(law.costs, law.weights).item() == pytest.approx(risk(totals).item(), rel=0.05)
+
+
 def test_merged_atoms_keep_the_mean_and_say_how_far_they_moved(monkeypatch):
     env = random_problem(2, 9)
     exact = riskrl.cost_distribution(env, "random")
-    monkeypatch.setattr(distribution, "_ATOMS_IN_ALL", 2000)
+    monkeypatch.setattr(distribution, "_OUTCOMES_IN_ALL", 2000)
     merged = riskrl.cost_distribution(env, "random")
     assert exact.error == 0 < merged.error and len(merged.costs) < len(exact.costs) / 10
     assert (merged.costs @ merged.weights).item() == pytest.approx(exact.costs @ exact.weights)

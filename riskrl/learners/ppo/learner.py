@@ -15,6 +15,7 @@ from riskrl.learners.ppo.critic import Critic, advantages
 from riskrl.learners.ppo.goal import Goal
 from riskrl.learners.ppo.novelty import Novelty
 from riskrl.learners.ppo.settle import settle
+from riskrl.learners.ppo.snapshots import Snapshots
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 from riskrl.rollout import Steps, collect, play
@@ -71,6 +72,7 @@ class PPO(Learner):
         self.size = BatchSize(problem, policy.encoder.size)
         self.critic = Critic(policy.body, policy.encoder.size).to(problem.device)
         self.novelty = Novelty(*policy.observed_features())
+        self.snapshots = Snapshots(policy)
         self.actor_adam = Adam(policy.parameters())
         self.critic_adam = Adam(self.critic.parameters())
 
@@ -92,7 +94,7 @@ class PPO(Learner):
         episodes, batch = collect(self.problem, policy, contexts)
         self.size.observe(episodes)
         env_steps = episodes.env_steps
-        if goal.multiplier:  # exploration breaks limits that the final policy would keep
+        if self.problem.constraint:  # exploration breaks limits that the final policy would keep
             probes = contexts[: max(2, count // 2)]
             greedy = play(self.problem, policy, probes, greedy=done > 0)
             goal.observe(probes, greedy.totals, progress)
@@ -109,12 +111,14 @@ class PPO(Learner):
             policy.encoder.fit(batch.inputs)
             if goal.budgeted and goal.budgets.width > 0:
                 policy.cost_unit.copy_(goal.budgets.width / 1000)
+        if self.snapshots.due(progress):
+            self.snapshots.take(self.agent())
         metrics = policy_metrics(policy, batch, entropy, norm)
         metrics["critic/error"] = self.critic.error.item()
         if goal.budgeted:
             metrics["budget/centre"] = goal.budgets.centre.item()
-        if goal.multiplier:
-            metrics["constraint/multiplier"] = goal.multiplier.value()
+        if multiplier := goal.lagrangian.multiplier:
+            metrics["constraint/multiplier"] = multiplier.value()
         return Update(episodes, env_steps, metrics)
 
     @torch.no_grad()
@@ -156,20 +160,21 @@ class PPO(Learner):
                 new, entropy = policy.head.score(policy.network(features), sample)
                 ratio = (new - old).clamp(max=10).exp()
                 clipped = ratio.clamp(1 - self.clip, 1 + self.clip)
-                loss = (
-                    torch.maximum(ratio * advantage, clipped * advantage) - bonus * entropy
-                ).mean()
-                norm = self.actor_adam.descend(loss, rate)
-                self.critic_adam.descend(
-                    (weight * (self.critic(features) - target).square()).mean(), rate
-                )
+                blame = torch.maximum(ratio * advantage, clipped * advantage)
+                norm = self.actor_adam.descend((blame - bonus * entropy).mean(), rate)
+                misfit = (self.critic(features) - target).square()
+                self.critic_adam.descend((weight * misfit).mean(), rate)
         return entropy, norm
 
     def agent(self) -> Agent:
-        context = [self.goal.budgets.centre.item(), self.goal.level.item()]
+        context = [self.goal.budgets.centre.item(), self.goal.lagrangian.level.item()]
         return Agent(self.policy, Plan([context]), self.problem.discount)
 
     def finish(self, steps: int) -> tuple[Agent, int]:
         # Playing a tensor env costs a small part of learning from it.
-        share = 1.2 if self.problem.env.branches else 0.6 if self.goal.multiplier else 0.15
-        return settle(self.problem, self.agent(), self.goal, self.size.episodes(share * steps))
+        share = 1.2 if self.problem.env.branches else 0.6 if self.problem.constraint else 0.15
+        earlier, episodes = (
+            self.snapshots.agents(self.problem.discount),
+            self.size.episodes(share * steps),
+        )
+        return settle(self.problem, self.agent(), earlier, self.goal, episodes)

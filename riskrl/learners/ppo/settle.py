@@ -13,44 +13,55 @@ from riskrl.learners.selection import Trials
 from riskrl.problem import Problem
 
 _EPISODES_A_RIVAL = 600  # with fewer, a race picks the luckiest
+_MOST_RIVALS = 96
+_TILTS = (0, -0.5, 0.5, -1, 1, -2, 2, 4)  # of the multiplier's level
 
 
-def settle(problem: Problem, agent: Agent, goal: Goal, episodes: int) -> tuple[Agent, int]:
+def settle(
+    problem: Problem, agent: Agent, earlier: list[Agent], goal: Goal, episodes: int
+) -> tuple[Agent, int]:
     """Spends about `episodes` episodes. Returns the agent and the env steps taken."""
     trials, plan = Trials(problem, agent.policy), agent.plan
-    (centre, level), rivals = plan.contexts[0], min(96, episodes // _EPISODES_A_RIVAL)
-
-    def levels(count: int) -> Tensor:
-        return (torch.arange(count, dtype=torch.float64, device=problem.device) + 0.5) / count
-
-    def budgets(count: int) -> list[float]:
-        near, wide = (
-            goal.budgets.near(levels(count - 3 * count // 8)),
-            goal.budgets.wide(levels(3 * count // 8)),
-        )
-        others = torch.cat([near, wide]).tolist() if goal.budgeted else []
-        return list(dict.fromkeys([centre, *others]))
-
+    level, rivals = plan.contexts[0][1], min(_MOST_RIVALS, episodes // _EPISODES_A_RIVAL)
     if problem.constraint:
-        tilts = [0, -0.5, 0.5, -1, 1, -2, 2, 4]
-        plans = [Plan([[b, level + tilt]]) for b in budgets(rivals // 8) for tilt in tilts]
+        budgets = _budgets(goal, rivals // len(_TILTS))
+        plans = [Plan([[budget, level + tilt]]) for budget in budgets for tilt in _TILTS]
         agent.plan = best_within_limit(trials, problem.constraint, plans, episodes)
         return agent, trials.env_steps
 
     if goal.budgeted:
-        plan = trials.race([Plan([[b, level]]) for b in budgets(rivals)], int(0.7 * episodes))
-    agent.plan = trials.greedy_or_random(plan, min(episodes // 10, 20_000))
-
-    form = problem.risk.shortfall()
-    if form and form.hinged and not form.linear and form.loss(-levels(1)) == 0:
-        # CVaR's loss is the same at every tail but for a factor, so each budget serves some tail.
-        marks = goal.budgets.marks.tolist() if rivals > 4 else goal.budgets.marks[::4].tolist()
-        options = list(dict.fromkeys([plan.contexts[0][0], *marks, *budgets(rivals // 8)]))
-        plans = [replace(agent.plan, contexts=[[b, level]]) for b in options]
-        totals = trials.totals(plans, max(2, min(episodes // 4 // len(plans), 5000)))
-        agent.menu = Menu(
-            1 / float(form.slope(levels(1))),
-            options,
-            [quantiles(row, levels(1000)).tolist() for row in totals],
+        plan = trials.race(
+            [Plan([[b, level]]) for b in _budgets(goal, rivals)], int(0.7 * episodes)
         )
+    agent.plan = trials.greedy_or_random(plan, min(episodes // 10, 20_000))
+    if goal.budgeted and rivals > len(earlier):
+        agent = trials.unless_beaten(agent, earlier, min(episodes // 30, 20_000))
+
+    form, one = problem.risk.shortfall(), torch.ones((), dtype=torch.float64, device="cpu")
+    if form and form.hinged and not form.linear and form.loss(-one) == 0:
+        # CVaR's loss is the same at every tail but for a factor, so each budget serves some tail.
+        marks = goal.budgets.marks[:: 1 if rivals > 4 else 4].tolist()
+        budgets = [agent.plan.contexts[0][0], *marks, *_budgets(goal, rivals // 8)]
+        agent.menu = _menu(trials, agent, 1 / float(form.slope(one)), budgets, episodes // 4)
     return agent, trials.env_steps
+
+
+def _levels(count: int, device: torch.device) -> Tensor:
+    return (torch.arange(count, dtype=torch.float64, device=device) + 0.5) / count
+
+
+def _budgets(goal: Goal, count: int) -> list[float]:
+    """The centre and, if budgets matter, up to `count` others, most of them near it."""
+    budgets, far = goal.budgets, 3 * count // 8
+    near = budgets.near(_levels(count - far, budgets.centre.device))
+    wide = budgets.wide(_levels(far, budgets.centre.device))
+    others = torch.cat([near, wide]).tolist() if goal.budgeted else []
+    return list(dict.fromkeys([budgets.centre.item(), *others]))
+
+
+def _menu(trials: Trials, agent: Agent, tail: float, budgets: list[float], episodes: int) -> Menu:
+    budgets = list(dict.fromkeys(budgets))
+    plans = [replace(agent.plan, contexts=[[budget, 0.0]]) for budget in budgets]
+    totals = trials.totals(plans, max(2, min(episodes // len(plans), 5000)))
+    levels = _levels(1000, totals.device)
+    return Menu(tail, budgets, [quantiles(row, levels).tolist() for row in totals])
