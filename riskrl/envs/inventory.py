@@ -25,12 +25,14 @@ class Inventory(FiniteEnv):
     unit_cost: float = 5.0
     delivery: float = 2.0
     holding: float = 0.3
+    max_steps: int = 1000  # so that a plain Gymnasium loop ends
 
     discount = 0.8
 
     def __post_init__(self) -> None:
         for name in ("price", "unit_cost", "delivery", "holding"):
             number(f"env.{name}", getattr(self, name))
+        self.max_steps = whole("env.max_steps", self.max_steps)
         self.observation_space = spaces.Box(0, whole("env.capacity", self.capacity), (1,))
         self.action_space = spaces.Discrete(whole("env.largest_order", self.largest_order) + 1)
         self._demand = torch.tensor(_DEMAND, dtype=torch.float64)

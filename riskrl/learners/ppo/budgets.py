@@ -43,6 +43,11 @@ class Budgets(nn.Module):
         below = origin.lerp(self.marks[0], 200.0**-level)
         return below.where(third < 2, interpolate(level, self._levels(), self.marks))
 
+    def ladder(self, levels: Tensor) -> Tensor:
+        """Two budgets a level, from the centre up to the worst total and down to the best."""
+        lax = self.centre.lerp(self.marks[-1], levels)
+        return torch.cat([lax, self.centre.lerp(self.marks[0], 200.0**-levels)])
+
     def near(self, levels: Tensor, lead: float = 0.0) -> Tensor:
         """Levels in [0, 1] as budgets around the centre, `lead` radii on the ambitious side."""
         return self.centre + self.radius * (0.3 * levels.logit(1e-3) - lead)

@@ -40,8 +40,8 @@ def settle(
     form, one = problem.risk.shortfall(), torch.ones((), dtype=torch.float64, device="cpu")
     if form and form.hinged and not form.linear and form.loss(-one) == 0:
         # CVaR's loss is the same at every tail but for a factor, so each budget serves some tail.
-        marks = goal.budgets.marks[:: 1 if rivals > 4 else 4].tolist()
-        budgets = [agent.plan.contexts[0][0], *marks, *_budgets(goal, rivals // 8)]
+        ladder = goal.budgets.ladder(_levels(min(max(rivals, 3), 20), problem.device))
+        budgets = [agent.plan.contexts[0][0], *ladder.tolist()]
         agent.menu = _menu(trials, agent, 1 / float(form.slope(one)), budgets, episodes // 4)
     return agent, trials.env_steps
 
@@ -62,6 +62,6 @@ def _budgets(goal: Goal, count: int) -> list[float]:
 def _menu(trials: Trials, agent: Agent, tail: float, budgets: list[float], episodes: int) -> Menu:
     budgets = list(dict.fromkeys(budgets))
     plans = [replace(agent.plan, contexts=[[budget, 0.0]]) for budget in budgets]
-    totals = trials.totals(plans, max(2, min(episodes // len(plans), 5000)))
+    totals = trials.totals(plans, max(2, min(episodes // len(plans), 10_000)))
     levels = _levels(1000, totals.device)
     return Menu(tail, budgets, [quantiles(row, levels).tolist() for row in totals])
