@@ -18,6 +18,7 @@ from riskrl.envs.gym_view import GymView
 from riskrl.envs.registry import built_in_ids
 from riskrl.learners.base import Learner
 from riskrl.learners.ppo.learner import PPO
+from riskrl.learners.reinforce import Reinforce
 from riskrl.policies.mlp import MLP
 from riskrl.policies.policy import Policy
 from riskrl.problem import Constraint, Problem
@@ -74,7 +75,7 @@ def assemble(settings: Settings) -> tuple[Learner, dict[str, Any]]:
             _require_gradient(measure)
         problem = Problem(env, risk, discount, device, constraint)
         network = make_policy(env, **policy).to(device)
-        factory = learner_factory(settings.learner)
+        factory = learner_factory(settings.learner, default_learner(problem, network))
         learner = factory(problem, network).to(device)
         steps = settings.steps or learner.default_steps()
     config = vars(settings) | {
@@ -180,12 +181,18 @@ def make_policy(env: Env, head: str = "auto", body: Any = None) -> Policy:
     return Policy(env.observation_space, env.action_space, head, body)
 
 
-def learner_factory(given: Any) -> Callable[[Problem, Policy], Learner]:
+def default_learner(problem: Problem, policy: Policy) -> type[Learner]:
+    # One split of wealth needs no critic, and clipping slows a concentrated Dirichlet to a crawl.
+    one_split = problem.horizon == 1 and policy.head_name == "dirichlet"
+    return Reinforce if one_split and not problem.constraint else PPO
+
+
+def learner_factory(given: Any, default: type[Learner]) -> Callable[[Problem, Policy], Learner]:
     """The learner's class with all its settings bound, defaults included."""
     if isinstance(given, str):
         given = presets.preset("learner", given)
     if isinstance(given, dict):
-        recipe = recipes.with_default(given, PPO) | {"_partial_": True}
+        recipe = recipes.with_default(given, default) | {"_partial_": True}
         given = recipes.build("learner", recipe, lambda target: issubclass(target, Learner))
     target, chosen = (given.func, given.keywords) if isinstance(given, partial) else (given, {})
     if not (isinstance(target, type) and issubclass(target, Learner)):

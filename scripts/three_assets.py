@@ -41,13 +41,15 @@ def draw(runs: dict[tuple[str, str, int], dict]) -> Figure:
             steps = [point["env_steps"] / 1000 for point in history]
             shares = [[point[f"action/{i}"] for point in history] for i in range(3)]
             grid[row, column].stackplot(steps, shares, labels=ASSETS, colors=ASSETS.values())
-            grid[row, column].set(xlabel="thousand steps", xlim=(steps[0], steps[-1]), ylim=(0, 1))
+            grid[row, column].set(
+                xlabel="thousand steps, exploring", xlim=(steps[0], steps[-1]), ylim=(0, 1)
+            )
             style = {"softmax": {"color": "0.75"}, "dirichlet": {"histtype": "step", "color": "k"}}
             weights = np.full(len(costs), 100 / len(costs))
             bins = np.arange(-12, 18.1, 0.5)
             grid[2, column].hist(-np.array(costs), bins, weights=weights, label=head, **style[head])
         grid[2, column].set(xlabel="return of the final policy")
-    labels = "softmax: chance of each asset", "dirichlet: share of wealth", "% of episodes"
+    labels = "softmax: chance", "dirichlet: share", "% of episodes"
     for axes, label in zip(grid[:, 0], labels, strict=True):
         axes.set_ylabel(label)
     grid[2, 0].legend(frameon=False)

@@ -60,6 +60,11 @@ def test_tensorboard_shows_the_run_and_its_hparams():
     assert (shown["risk"].string_value, shown["risk.aversion"].number_value) == ("Entropic", 0.5)
 
 
+def test_default_settings_find_the_best_split():
+    agent = riskrl.train("three_assets", "mean_semideviation", policy="dirichlet", quiet=True)
+    assert agent.act([0.0]) == pytest.approx([0, 0.107, 0.893], abs=0.05)
+
+
 def test_a_thin_tail_and_cut_episodes_are_said():
     env = riskrl.GymEnv("Scripted-v0", {"length": None}, max_steps=4)
     result = train(env, riskrl.CVaR(0.01), steps=100).result

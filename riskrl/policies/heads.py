@@ -83,6 +83,7 @@ class Dirichlet(Head):
     Clamping a share that rounds to 0, as torch's own sampler does, would bias the gradient.
     """
 
+    entropy_weight = 0.0  # it explores by its spread, and a bonus would hold shares off 0
     _LOG_RANGE = math.log(1e4)  # concentrations stay within [1e-4, 1e4]
     _LOG_START = 2.0  # wilder draws land near corners, and hide the gain from a split
 

@@ -88,6 +88,8 @@ class PPO(Learner):
     def step(self, done: int, steps: int) -> Update:
         policy, goal, progress = self.policy, self.goal, done / steps
         usual = max(steps / 300, min(2048, steps / 16))
+        if self.problem.env.branches:  # in smaller batches, an update's fixed costs would rule
+            usual = max(usual, min(8192, steps / 100))
         least = max(8, min(32, self.size.episodes(steps / 120)))  # side by side, steps are cheaper
         count = self.size.batch(self.batch or usual, 0 if self.batch else least, steps - done)
         contexts = goal.draw(count, progress)
