@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import filelock
 import truth
 
 import riskrl
@@ -151,19 +152,24 @@ SECTIONS = {
 }
 
 
+def train(row: Row, seed: int, folder: Path) -> None:
+    settings = {key: value for key, value in row.settings.items() if key != "asked"}
+    start = time.perf_counter()
+    if folder.exists():
+        riskrl.resume(folder, quiet=True)
+    else:
+        riskrl.train(row.env(), row.risk, seed=seed, out=folder, quiet=True, **settings)
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    (folder / "cost.txt").write_text(f"{time.perf_counter() - start} {megabytes}")
+
+
 def run(job: tuple[str, int, int, Path]) -> tuple[float, str]:
     section, index, seed, out = job
     row = SECTIONS[section][index]
     folder = out / f"{row.name.partition(',')[0]} seed {seed}".replace(" ", "_")
-    if not (folder / "cost.txt").exists():
-        settings = {key: value for key, value in row.settings.items() if key != "asked"}
-        start = time.perf_counter()
-        if folder.exists():
-            riskrl.resume(folder, quiet=True)
-        else:
-            riskrl.train(row.env(), row.risk, seed=seed, out=folder, quiet=True, **settings)
-        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        (folder / "cost.txt").write_text(f"{time.perf_counter() - start} {megabytes}")
+    with filelock.FileLock(f"{folder}.lock"):  # several rows may judge one run
+        if not (folder / "cost.txt").exists():
+            train(row, seed, folder)
     return row.judge(row, riskrl.load(folder)), (folder / "cost.txt").read_text()
 
 
@@ -173,6 +179,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--out", type=Path, default=Path("runs/static"))
     options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
     rows = [
         (row, [(section, index, seed, options.out) for seed in row.seeds or range(options.seeds)])
         for section in options.sections or SECTIONS
