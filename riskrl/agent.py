@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from riskrl import recipes
+from riskrl.policies.lookup import Lookup
 from riskrl.policies.policy import CONTEXT_SIZE, Body, Policy
 from riskrl.risk.distortion import CVaR
 from riskrl.spaces import pack, space_from_data, space_to_data, unpack
@@ -104,8 +105,13 @@ class Agent:
     def from_data(cls, data: dict[str, Any], body: Body | None = None) -> "Agent":
         """An agent on the CPU. `body` stands in for a stored one that has no importable name."""
         spaces = space_from_data(data["observations"]), space_from_data(data["actions"])
+        body, weights = body or build_body(data["body"]), data["weights"]
         with torch.random.fork_rng(devices=[]):
-            policy = Policy(*spaces, data["head"], body or build_body(data["body"]))
+            policy = (
+                Lookup(*spaces, body, weights["observations"], weights["actions"])
+                if "actions" in weights
+                else Policy(*spaces, data["head"], body)
+            )
         policy.load_state_dict(data["weights"])
         return cls(
             policy, Plan(**data["plan"]), data["discount"], data["menu"] and Menu(**data["menu"])

@@ -1,4 +1,4 @@
-"""`train`, `resume` and `load`."""
+"""`train`, `resume`, `load` and `export`."""
 
 import contextlib
 import os
@@ -10,6 +10,7 @@ import torch
 from riskrl import recipes, store
 from riskrl.agent import Agent
 from riskrl.assembly import Settings, assemble
+from riskrl.exporting import write_program
 from riskrl.learners.base import Learner
 from riskrl.policies.policy import Body
 from riskrl.report.summary import summary
@@ -26,7 +27,9 @@ def train(
     `env` is a built-in's name, a Gymnasium id or env, or a `riskrl.Env`. `risk` is a measure or
     a function of (costs, weights). `settings` are the command line's keys, such as `steps`.
     """
-    with _assembled({"env": env, "risk": risk, **settings}, body) as (learner, config):
+    with assembled({"env": env, "risk": risk, **settings}, body) as (learner, config):
+        if learner.problem.env.account and not quiet:
+            print(learner.problem.env.account, flush=True)
         label = f"{learner.problem.env}-{learner.problem.risk}".partition("(")[0][:60]
         with store.Run.create(config["out"], label.lower(), config) as run:
             Trainer(learner, run, config).fit(quiet)
@@ -49,7 +52,7 @@ def resume(
                     f"a resumed run cannot change {key} to {value}, only {', '.join(_MAY_CHANGE)}; "
                     "train a new run instead"
                 )
-        with _assembled(stored | changes, body) as (learner, config):
+        with assembled(stored | changes, body) as (learner, config):
             trainer, result = Trainer(learner, run, config), run.read_json(store.RESULT)
             done, steps = trainer.progress.env_steps, config["steps"]
             if steps < min(done, stored["steps"]):
@@ -60,6 +63,11 @@ def resume(
             if not finished or config["eval_episodes"] not in (None, (result or {})["episodes"]):
                 trainer.fit(quiet)
     return _reported(run, learner.policy.body, quiet)
+
+
+def export(folder: str | os.PathLike, path: str | os.PathLike, *, body: Body | None = None) -> None:
+    """Write a run's agent as a `torch.export` program. docs/python.md shows how to call it."""
+    write_program(load(folder, body=body), path)
 
 
 def load(
@@ -76,7 +84,7 @@ def load(
 
 
 @contextlib.contextmanager
-def _assembled(keys: dict[str, Any], body: Body | None) -> Iterator[tuple[Learner, dict[str, Any]]]:
+def assembled(keys: dict[str, Any], body: Body | None) -> Iterator[tuple[Learner, dict[str, Any]]]:
     recipes.check_keys("config", Settings, keys)
     settings = Settings(**keys)
     if body is not None:

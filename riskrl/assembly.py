@@ -1,7 +1,6 @@
 """From what the user gave (names, recipes or objects) to a learner and the config to store."""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,13 +11,12 @@ import torch
 from riskrl import presets, recipes
 from riskrl.agent import build_body
 from riskrl.checks import unknown, whole
+from riskrl.envs.arms import ArmsEnv
 from riskrl.envs.base import Env
 from riskrl.envs.gym_adapter import GymEnv
 from riskrl.envs.gym_view import GymView
 from riskrl.envs.registry import built_in_ids
-from riskrl.learners.base import Learner
-from riskrl.learners.ppo.learner import PPO
-from riskrl.learners.reinforce import Reinforce
+from riskrl.learners.base import Learner, Unfit
 from riskrl.policies.mlp import MLP
 from riskrl.policies.policy import Policy
 from riskrl.problem import Constraint, Problem
@@ -54,10 +52,6 @@ class Settings:
             self.steps = whole("steps", self.steps)
         if self.eval_episodes is not None:
             self.eval_episodes = whole("eval_episodes", self.eval_episodes, 2, MOST_EPISODES)
-        if self.objective == "nested":
-            raise ValueError("no learner trains objective=nested; `riskrl solve` gives its optimum")
-        if self.objective != "static":
-            raise unknown("objective", self.objective, ["static"])
         self.out = None if self.out is None else str(self.out)
 
 
@@ -73,10 +67,15 @@ def assemble(settings: Settings) -> tuple[Learner, dict[str, Any]]:
         constraint = make_constraint(settings.constraint)
         for measure in (risk, constraint.risk) if constraint else (risk,):
             _require_gradient(measure)
-        problem = Problem(env, risk, discount, device, constraint)
+        problem = Problem(env, risk, discount, device, constraint, settings.objective)
         network = make_policy(env, **policy).to(device)
-        factory = learner_factory(settings.learner, default_learner(problem, network))
-        learner = factory(problem, network).to(device)
+        default = default_learner(problem, network.head_name)
+        factory = learner_factory(settings.learner, default)
+        try:
+            learner = factory(problem, network).to(device)
+        except Unfit as reason:
+            name = getattr(factory.func, "__name__", "the learner")
+            raise ValueError(f"{name} {reason}; use learner={default}") from None
         steps = settings.steps or learner.default_steps()
     config = vars(settings) | {
         "env": _recipe(env, settings.env),
@@ -181,18 +180,25 @@ def make_policy(env: Env, head: str = "auto", body: Any = None) -> Policy:
     return Policy(env.observation_space, env.action_space, head, body)
 
 
-def default_learner(problem: Problem, policy: Policy) -> type[Learner]:
-    # One split of wealth needs no critic, and clipping slows a concentrated Dirichlet to a crawl.
-    one_split = problem.horizon == 1 and policy.head_name == "dirichlet"
-    return Reinforce if one_split and not problem.constraint else PPO
+def default_learner(problem: Problem, head: str) -> str:
+    if isinstance(problem.env.source, ArmsEnv) and not problem.constraint:
+        return "thompson"
+    if problem.objective == "nested":
+        return "actor_critic"
+    if problem.env.differentiable:
+        return "pathwise"
+    # One split of wealth needs no critic, and ppo takes far more steps to settle on it.
+    one_split = problem.horizon == 1 and head == "dirichlet" and not problem.constraint
+    return "reinforce" if one_split else "ppo"
 
 
-def learner_factory(given: Any, default: type[Learner]) -> Callable[[Problem, Policy], Learner]:
+def learner_factory(given: Any, default: str) -> partial[Learner]:
     """The learner's class with all its settings bound, defaults included."""
     if isinstance(given, str):
         given = presets.preset("learner", given)
     if isinstance(given, dict):
-        recipe = recipes.with_default(given, default) | {"_partial_": True}
+        named = given.keys() & {"_target_", "_unnamed_"}
+        recipe = ({} if named else presets.preset("learner", default)) | given | {"_partial_": True}
         given = recipes.build("learner", recipe, lambda target: issubclass(target, Learner))
     target, chosen = (given.func, given.keywords) if isinstance(given, partial) else (given, {})
     if not (isinstance(target, type) and issubclass(target, Learner)):

@@ -4,6 +4,7 @@ import difflib
 import math
 import numbers
 from collections.abc import Iterable
+from typing import Any
 
 ALPHA_ADVICE = (
     "papers use alpha for both the tail and its complement, so riskrl calls it tail: "
@@ -28,8 +29,23 @@ def whole(name: str, value: object, least: int = 1, most: float = math.inf) -> i
     integral = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     if integral and least <= (count := int(str(value))) <= most:
         return count
-    span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-    raise ValueError(f"{name} must be a whole number {span}, got {value!r}")
+    within = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+    raise ValueError(f"{name} must be a whole number {within}, got {value!r}")
+
+
+def span(name: str, value: Any) -> tuple[float, float]:
+    """Return `value` as a pair of ascending ends, either of which may be infinite or None."""
+    try:
+        low, high = value
+        low, high = (
+            -math.inf if low is None else float(low),
+            math.inf if high is None else float(high),
+        )
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not low < high:
+        raise ValueError(f"{name} must be a least and a greater most, such as [0,1]; got {value!r}")
+    return low, high
 
 
 def unknown(kind: str, name: object, options: Iterable[str]) -> ValueError:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,14 +13,14 @@ from riskrl.checks import unknown
 from riskrl.problem import Problem
 from riskrl.risk.distribution import as_floats
 from riskrl.risk.moments import Mean
+from riskrl.solvers import exact
 from riskrl.solvers.distribution import Chooser, Distribution, policy_distribution
+from riskrl.solvers.grid import grid_value
 from riskrl.solvers.model import Model, Solution
-from riskrl.solvers.nested import nested_optimum
-from riskrl.solvers.players import agent_distribution, neutral_distribution, random_distribution
-from riskrl.solvers.static import static_optimum
+from riskrl.solvers.nested import nested_value
+from riskrl.solvers.players import neutral_chooser, random_chooser
 
-_SOLVERS = {"static": static_optimum, "nested": nested_optimum}
-_BASELINES = {"random": random_distribution, "neutral": neutral_distribution}
+_BASELINES = {"random": random_chooser, "neutral": neutral_chooser}
 
 
 def solve(
@@ -35,12 +34,28 @@ def solve(
     >>> round(riskrl.solve("river_swim", riskrl.CVaR(0.2)).optimum, 9)
     -0.1
     """
-    if objective not in _SOLVERS:
-        raise unknown("objective", objective, _SOLVERS)
-    measure = make_risk("risk", risk)
-    stepwise = objective == "nested" or measure.recursive()
-    with _model(env, discount, stepwise) as model:
-        return replace(_SOLVERS[objective](model, measure), cut_at=model.cut_at)
+    with _problem(env, risk, discount, objective) as problem:
+        return exact.optimum(problem)
+
+
+def nested_risk(env: Any, risk: Any, policy: Any, discount: float | None = None) -> float:
+    """The exact nested value of a policy that ignores its cost so far.
+
+    `policy` is as for `cost_distribution`. On `stat_arb`, a function returns [n] trades.
+    """
+    if isinstance(policy, Agent) and discount is None:
+        discount = policy.discount
+    with _problem(env, risk, discount, "nested") as problem:
+        if isinstance(policy, Agent):
+            return exact.nested(problem, policy).optimum
+        if callable(policy) and (market := exact.on_grid(problem)):
+
+            def trader(time: int, seen: Tensor) -> Tensor:
+                return as_floats("policy", policy(time, seen, 0 * seen[:, 0])).double()
+
+            return grid_value(market, problem.risk, problem.discount, trader).optimum
+        model = exact.stepwise(problem)
+        return nested_value(model, problem.risk, _chooser(model, policy)).optimum
 
 
 def cost_distribution(env: Any, policy: Any, discount: float | None = None) -> Distribution:
@@ -50,27 +65,29 @@ def cost_distribution(env: Any, policy: Any, discount: float | None = None) -> D
     or [time][state]; or a function of (time, [n, columns] observations, [n] costs so far) that
     returns [n] actions or [n, A] chances.
     """
-    if isinstance(policy, Agent):
-        with _model(env, policy.discount if discount is None else discount) as model:
-            return agent_distribution(model, policy)
-    if isinstance(policy, str) and policy not in _BASELINES:
-        raise unknown("policy", policy, _BASELINES)
-    with _model(env, discount) as model:
-        if isinstance(policy, str):
-            return _BASELINES[policy](model)
+    if isinstance(policy, Agent) and discount is None:
+        discount = policy.discount
+    with _problem(env, Mean(), discount, "static") as problem:
+        if isinstance(policy, Agent):
+            return exact.distribution(problem, policy)
+        model = Model(problem)
         return policy_distribution(model, _chooser(model, policy))
 
 
 @contextlib.contextmanager
-def _model(given: Any, discount: float | None, stepwise: bool = False) -> Iterator[Model]:
+def _problem(given: Any, risk: Any, discount: float | None, objective: str) -> Iterator[Problem]:
+    measure = make_risk("risk", risk)
     with contextlib.closing(make_env(given)) as env:
-        problem = Problem(env, Mean(), env.discount if discount is None else discount)
-        if stepwise and problem.discount < 1:  # a step is cheap, so go on until the digits settle
-            problem = replace(problem, negligible=1e-13, most_steps=50_000)
-        yield Model(problem)
+        discount = env.discount if discount is None else discount
+        yield Problem(env, measure, discount, objective=objective)
 
 
 def _chooser(model: Model, policy: Any) -> Chooser:
+    if isinstance(policy, str):
+        if policy not in _BASELINES:
+            raise unknown("policy", policy, _BASELINES)
+        return _BASELINES[policy](model)
+
     def choose(time: int, states: Tensor, spent: Tensor) -> Tensor:
         seen = model.table.observation[states]
         if callable(policy):

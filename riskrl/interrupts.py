@@ -1,9 +1,11 @@
-"""Ctrl-C and SIGTERM, held back until the run can be saved."""
+"""How work ends early: signals, held back until the run can be saved, and errors in one line."""
 
 import signal
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class Stopped(KeyboardInterrupt):
@@ -32,3 +34,13 @@ def held_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def explain(error: Exception) -> str:
+    """Our own errors read as they are. Others, such as an env's, get their kind and place."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    ours = Path(frame.filename).is_relative_to(Path(__file__).parent)
+    if isinstance(error, OSError) or (ours and isinstance(error, ValueError | RuntimeError)):
+        return str(error)
+    place = f"{Path(frame.filename).name}, line {frame.lineno}"
+    return f"{type(error).__name__}: {error} ({place}; RISKRL_DEBUG=1 shows the call stack)"

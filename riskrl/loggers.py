@@ -1,6 +1,6 @@
 """Where a run's progress shows: TensorBoard and the terminal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-
-def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"risk": {"_target_": "riskrl.CVaR", "tail": 0.1}} -> {"risk": "CVaR", "risk.tail": 0.1}"""
-    flat = {}
-    for key, value in config.items():
-        if key in ("_target_", "_unnamed_"):
-            flat[prefix.removesuffix(".")] = value.removeprefix("riskrl.")
-        elif isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{key}.")
-        elif value is not None and key not in ("_partial_", "_array_"):
-            flat[f"{prefix}{key}"] = str(value)[:200] if isinstance(value, list) else value
-    return flat
+from riskrl.recipes import flatten
 
 
 class Logger:
@@ -42,12 +31,10 @@ class Logger:
         self._board.flush()
 
 
-@contextmanager
-def logging_to(folder: Path, config: dict[str, Any], done: int, quiet: bool) -> Iterator[Logger]:
-    """Events from after step `done`, left by a killed run, are discarded."""
+def progress_bar(quiet: bool) -> Progress:
     console = Console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
-    bar = Progress(
+    return Progress(
         *columns,
         TimeRemainingColumn(),
         TextColumn("left"),
@@ -56,7 +43,12 @@ def logging_to(folder: Path, config: dict[str, Any], done: int, quiet: bool) -> 
         refresh_per_second=2,
         disable=quiet or not console.is_terminal,
     )
-    with SummaryWriter(str(folder), purge_step=done + 1) as board, bar:
+
+
+@contextmanager
+def logging_to(folder: Path, config: dict[str, Any], done: int, quiet: bool) -> Iterator[Logger]:
+    """Events from after step `done`, left by a killed run, are discarded."""
+    with SummaryWriter(str(folder), purge_step=done + 1) as board, progress_bar(quiet) as bar:
         # Without the experiment summary, TensorBoard shows the union of all runs' columns.
         for summary in hparams(flatten(config), {})[1:]:
             board._get_file_writer().add_summary(summary)

@@ -26,3 +26,8 @@ def preset(group: str, name: str) -> dict[str, Any]:
     if name not in names(group):
         raise missing(group, name, names(group))
     return yaml.safe_load((files("riskrl.configs") / group / f"{name}.yaml").read_bytes()) or {}
+
+
+def complete(group: str, name: str) -> bool:
+    """Whether the preset works without a value from the user."""
+    return "???" not in (files("riskrl.configs") / group / f"{name}.yaml").read_text("utf-8")

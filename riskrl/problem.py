@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 
 import torch
 
-from riskrl.checks import number
+from riskrl.checks import number, unknown
 from riskrl.envs.base import Env
 from riskrl.risk.base import Risk
+from riskrl.risk.check import require_nestable
+
+OBJECTIVES = ("static", "nested")
 
 
 @dataclass(frozen=True)
@@ -23,18 +26,39 @@ class Constraint:
 
 @dataclass(frozen=True)
 class Problem:
-    """The risk of an episode's total discounted cost."""
+    """The risk of an episode's total discounted cost ("static"), or of every step ("nested")."""
 
     env: Env
     risk: Risk
     discount: float = 1.0
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     constraint: Constraint | None = None
+    objective: str = "static"
     negligible: float = 1e-7  # an episode stops once its costs are discounted to this
     most_steps: int = 1000  # for an env that names no limit
 
     def __post_init__(self) -> None:
         number("discount", self.discount, "(0, 1]")
+        if self.objective not in OBJECTIVES:
+            raise unknown("objective", self.objective, OBJECTIVES)
+        if self.objective == "nested":
+            require_nestable(self.risk)
+            if self.constraint:
+                raise ValueError("a constraint limits the total cost; use objective=static")
+
+    @property
+    def either_objective(self) -> bool:
+        """Whether static and nested risk have the same best policies."""
+        return self.risk.recursive() and (self.discount == 1 or self.risk.linear)
+
+    @property
+    def support(self) -> tuple[float, float] | None:
+        return self.env.support(self.horizon, self.discount)
+
+    @property
+    def endless(self) -> bool:
+        """Whether the task has no end in time that matters, so that the time tells nothing."""
+        return self.horizon != self.env.horizon
 
     @property
     def horizon(self) -> int:

@@ -84,6 +84,19 @@ def check_keys(
             raise ValueError(f"{kind}.{name} needs a value")
 
 
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"risk": {"_target_": "riskrl.CVaR", "tail": 0.1}} -> {"risk": "CVaR", "risk.tail": 0.1}"""
+    flat = {}
+    for key, value in config.items():
+        if key in ("_target_", "_unnamed_"):
+            flat[prefix.removesuffix(".")] = value.removeprefix("riskrl.")
+        elif isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        elif value is not None and key not in ("_partial_", "_array_"):
+            flat[f"{prefix}{key}"] = str(value)[:200] if isinstance(value, list) else value
+    return flat
+
+
 def arguments(recipe: Recipe) -> dict[str, Any]:
     return {key: item for key, item in recipe.items() if key not in ("_target_", "_partial_")}
 

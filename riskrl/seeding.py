@@ -14,6 +14,7 @@ class Stream(IntEnum):
     TRAINING = 1
     SELECTION = 2
     EVALUATION = 3
+    APPRAISAL = 4
 
 
 @contextmanager

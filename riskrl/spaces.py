@@ -46,6 +46,13 @@ def categories(space: Space) -> list[int]:
     )
 
 
+def offsets(space: Space) -> list[int]:
+    """For each column of a packed value: what was taken off it, so that it counts from 0."""
+    if (children := _children(space)) is not None:
+        return [start for _, child in children for start in offsets(child)]
+    return np.broadcast_to(getattr(space, "start", 0), space.shape or ()).flatten().tolist()
+
+
 def pack(space: Space, values: Sequence[Any]) -> np.ndarray:
     """n values of the space -> [n, columns] float32, with categories counted from 0."""
     if (children := _children(space)) is not None:

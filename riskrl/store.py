@@ -20,10 +20,37 @@ import yaml
 
 from riskrl import recipes
 
-FORMAT = 1
+FORMAT = 2
 CONFIG, RESULT, CURVES, AGENT = "config.yaml", "result.json", "curves.json", "agent.pt"
-CHECKPOINTS, PLOTS = "checkpoints", "plots"
+CHECKPOINTS, PLOTS, LOCK = "checkpoints", "plots", ".lock"
 _DAMAGE = (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, OSError)
+
+
+def new_folder(parent: str, label: str) -> str:
+    Path(parent).mkdir(exist_ok=True)
+    prefix = re.sub(r"[^\w.]+", "-", f"{label}-{time.strftime('%Y%m%d-%H%M%S')}-")
+    folder = Path(parent, Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).name)
+    folder.chmod(folder.parent.stat().st_mode)
+    return str(folder)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_format(path: str | os.PathLike, data: dict[str, Any]) -> None:
+    if data["format"] > FORMAT:
+        raise ValueError(f"{path} was written by a newer riskrl; upgrade to open it")
 
 
 class Run:
@@ -34,12 +61,7 @@ class Run:
     @contextlib.contextmanager
     def create(cls, out: str | None, label: str, config: dict[str, Any]) -> Iterator["Run"]:
         """Claim `out`, or else a new folder under runs/, and store the config there."""
-        if out is None:
-            Path("runs").mkdir(exist_ok=True)
-            prefix = re.sub(r"[^\w.]+", "-", f"{label}-{time.strftime('%Y%m%d-%H%M%S')}-")
-            folder = Path("runs", Path(tempfile.mkdtemp(prefix=prefix, dir="runs")).name)
-            folder.chmod(folder.parent.stat().st_mode)
-            out = str(folder)
+        out = new_folder("runs", label) if out is None else out
         run = cls(out)
         run.folder.mkdir(parents=True, exist_ok=True)
         with run.owned():
@@ -62,7 +84,7 @@ class Run:
     @contextlib.contextmanager
     def owned(self) -> Iterator[None]:
         """The system frees this lock when its process dies, so it never goes stale."""
-        lock = filelock.FileLock(self.folder / ".lock", timeout=0)
+        lock = filelock.FileLock(self.folder / LOCK, timeout=0)
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -75,15 +97,7 @@ class Run:
     def write(self, name: str, content: bytes) -> None:
         path = self.folder / name
         path.parent.mkdir(exist_ok=True)
-        draft = self.folder / ".draft"
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(path, content)
 
     def write_config(self, config: dict[str, Any]) -> None:
         self.write(CONFIG, yaml.safe_dump(config, sort_keys=False, encoding="utf-8"))
@@ -98,7 +112,14 @@ class Run:
 
     def read_json(self, name: str) -> dict[str, Any] | None:
         path = self.folder / name
-        return json.loads(path.read_bytes()) if path.exists() else None
+        if not path.exists():
+            return None
+        check_format(path, data := json.loads(path.read_bytes()))
+        if name == CURVES and data["format"] == 1:
+            data["tail"] = 1.0
+        if name == RESULT and data["format"] == 1:
+            data = {"objective": "static", "guaranteed": data["exact"], "thin": False} | data
+        return data
 
     def write_tensors(self, name: str, data: dict[str, Any]) -> None:
         torch.save({"format": FORMAT, **data}, buffer := io.BytesIO())
@@ -140,7 +161,6 @@ class Run:
                     raise ValueError(f"{path} is damaged, and nothing older is whole") from None
                 warnings.warn(f"{path} is damaged; using the checkpoint before it", stacklevel=1)
                 continue
-            if data["format"] > FORMAT:
-                raise ValueError(f"{path} was written by a newer riskrl; upgrade to open it")
+            check_format(path, data)
             return data
         return None

@@ -13,8 +13,8 @@ from riskrl.evaluation import quantiles
 from riskrl.interrupts import Stopped, held_signals
 from riskrl.learners.base import Learner, Update
 from riskrl.loggers import Logger, logging_to
-from riskrl.report.plots import draw_run
-from riskrl.scoring import default_episodes, score
+from riskrl.scoring.nested import with_nested_value
+from riskrl.scoring.static import default_episodes, score
 from riskrl.seeding import Stream, seeded
 
 _SAVE_SECONDS = 2.0
@@ -118,25 +118,32 @@ class Trainer:
         self.run.save_checkpoint(self.progress.updates, checkpoint)
 
     def _finish(self, logger: Logger) -> None:
+        from riskrl.report.plots import draw_run  # Matplotlib would delay the first update
+
         run, progress, problem = self.run, self.progress, self.learner.problem
         seed, steps = self.config["seed"], self.config["steps"]
         with seeded(seed, Stream.SELECTION):
-            agent, selection_steps = self.learner.finish(steps)
+            outcome = self.learner.finish(steps)
+        agent = outcome.agent
         with seeded(seed, Stream.EVALUATION):
             count = self.config["eval_episodes"] or default_episodes(
                 problem, progress.episode_length
             )
-            result, costs = score(problem, agent, count, progress.largest_batch)
+            batch = progress.largest_batch if self.learner.batched else 0
+            result, costs, sketch = score(problem, agent, count, batch)
+        result |= outcome.result | {"read": problem.env.account}
+        if problem.objective == "nested":
+            result = with_nested_value(problem, agent, result)
         result |= {
             "env_steps": progress.env_steps,
-            "selection_steps": selection_steps,
+            "selection_steps": outcome.env_steps,
             "cut_in_training": progress.cut,
             "seconds": time.perf_counter() - self._started,
         }
         scalars = {f"final/{key}": result[key] for key in ("risk", "mean")}
         logger.log(progress.env_steps, scalars, costs, "final")
-        levels = (torch.arange(2000, device="cpu") + 0.5) / 2000
-        curves = {"history": progress.history, "costs": quantiles(costs, levels).tolist()}
+        curves = {"history": progress.history, "costs": sketch, "tail": problem.risk.watched}
+        curves |= outcome.curves
 
         # result.json goes first and comes back last: it never describes another agent.
         (run.folder / store.RESULT).unlink(missing_ok=True)

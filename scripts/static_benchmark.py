@@ -1,52 +1,13 @@
-"""Train on default settings and print the tables of docs/benchmarks.md.
+"""Static risk on default settings: python scripts/static_benchmark.py [SECTION ...]"""
 
-    python scripts/static_benchmark.py [SECTION ...] [--seeds 5] [--out runs/static]
+from collections.abc import Iterator
+from functools import partial
 
-Each run has a process and a core of its own. Finished runs in --out are reused.
-"""
-
-import argparse
-import multiprocessing
-import os
-import resource
-import statistics
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
-
-import filelock
 import truth
+from runner import Row, gap_closed, main
 
 import riskrl
 from riskrl import CVaR, GymEnv, Mean
-
-
-@dataclass
-class Row:
-    """`judge` turns a finished run into the figure that the table shows."""
-
-    name: str
-    env: Callable[[], object]
-    risk: riskrl.Risk
-    judge: Callable[["Row", riskrl.Agent], float]
-    settings: dict = field(default_factory=dict)
-    baseline: float | None = None
-    seeds: list[int] | None = None
-
-
-def exact_risk(row: Row, policy: object) -> float:
-    law = riskrl.cost_distribution(row.env(), policy)
-    return row.risk(law.costs, law.weights).item()
-
-
-def gap_closed(row: Row, agent: riskrl.Agent, optimum: float | None = None) -> float:
-    """In percent, from the risk-neutral optimal policy, or the random one if that is near best."""
-    optimum, baseline = agent.result["optimum"] if optimum is None else optimum, row.baseline
-    if baseline is None:
-        neutral, random = exact_risk(row, "neutral"), exact_risk(row, "random")
-        baseline = neutral if neutral - optimum >= 0.1 * (random - optimum) else random
-    return 100 * (baseline - exact_risk(row, agent)) / (baseline - optimum)
 
 
 def gap_closed_by_enumeration(row: Row, agent: riskrl.Agent) -> float:
@@ -55,8 +16,7 @@ def gap_closed_by_enumeration(row: Row, agent: riskrl.Agent) -> float:
     return gap_closed(row, agent, row.risk(costs, weights).min().item())
 
 
-def gap_closed_by_another_tail(row: Row, agent: riskrl.Agent) -> float:
-    tail = row.settings["asked"]
+def gap_closed_by_another_tail(tail: float, row: Row, agent: riskrl.Agent) -> float:
     asked = Row(row.name, row.env, CVaR(tail), gap_closed, baseline=row.baseline)
     return gap_closed(asked, agent.with_tail(tail), riskrl.solve(row.env(), CVaR(tail)).optimum)
 
@@ -92,9 +52,12 @@ def named(learner: str) -> Iterator[Row]:
 
 
 def other_tails() -> Iterator[Row]:
-    for asked in (0.1, 0.5):
-        name, settings = f"betting 0.2 ppo, asked for {asked}", {"asked": asked}
-        yield Row(name, lambda: "betting", CVaR(0.2), gap_closed_by_another_tail, settings, 0.0)
+    for asked in (0.1, 0.3, 0.5):
+        name, judge = (
+            f"betting 0.2 ppo, asked for {asked}",
+            partial(gap_closed_by_another_tail, asked),
+        )
+        yield Row(name, lambda: "betting", CVaR(0.2), judge, {"learner": "ppo"}, 0.0)
 
 
 def random_mdps() -> Iterator[Row]:
@@ -140,11 +103,36 @@ def control(*envs: str, seeds: list[int] | None = None) -> Iterator[Row]:
         yield Row(env, lambda env=env: env, Mean(), mean_reward, seeds=seeds)
 
 
+def few_steps() -> Iterator[Row]:
+    """`distributional` on its default steps, and `ppo` on five times as many."""
+    for learner, steps in (("distributional", None), ("ppo", 300_000)):
+        settings = {"learner": learner, "steps": steps}
+        for tail in (0.2, 0.5):
+            yield Row(
+                f"river_swim {tail} brief {learner}",
+                lambda: "river_swim",
+                CVaR(tail),
+                gap_closed,
+                settings,
+            )
+        for seed in range(100, 105):
+            env = partial(GymEnv, "RandomMDP-v0", {"seed": seed})
+            yield Row(
+                f"random MDP {seed} brief {learner}",
+                env,
+                CVaR(0.2),
+                gap_closed,
+                settings,
+                seeds=[seed],
+            )
+
+
 SECTIONS = {
     "ppo": list(named("ppo")),
     "reinforce": list(named("reinforce")),
     "tails": list(other_tails()),
     "random": list(random_mdps()),
+    "distributional": list(few_steps()),
     "enumerated": list(enumerated()),
     "constrained": list(constrained()),
     "control": list(control("CartPole-v1", "Acrobot-v1", "Pendulum-v1")),
@@ -152,48 +140,5 @@ SECTIONS = {
 }
 
 
-def train(row: Row, seed: int, folder: Path) -> None:
-    settings = {key: value for key, value in row.settings.items() if key != "asked"}
-    start = time.perf_counter()
-    if folder.exists():
-        riskrl.resume(folder, quiet=True)
-    else:
-        riskrl.train(row.env(), row.risk, seed=seed, out=folder, quiet=True, **settings)
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    (folder / "cost.txt").write_text(f"{time.perf_counter() - start} {megabytes}")
-
-
-def run(job: tuple[str, int, int, Path]) -> tuple[float, str]:
-    section, index, seed, out = job
-    row = SECTIONS[section][index]
-    folder = out / f"{row.name.partition(',')[0]} seed {seed}".replace(" ", "_")
-    with filelock.FileLock(f"{folder}.lock"):  # several rows may judge one run
-        if not (folder / "cost.txt").exists():
-            train(row, seed, folder)
-    return row.judge(row, riskrl.load(folder)), (folder / "cost.txt").read_text()
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--out", type=Path, default=Path("runs/static"))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    rows = [
-        (row, [(section, index, seed, options.out) for seed in row.seeds or range(options.seeds)])
-        for section in options.sections or SECTIONS
-        for index, row in enumerate(SECTIONS[section])
-    ]
-    print("| Run | Median | Worst | Seeds | Most seconds | Most MB |\n|---|---|---|---|---|---|")
-    with multiprocessing.Pool(os.cpu_count(), maxtasksperchild=1) as pool:
-        results = pool.imap(run, [job for _, jobs in rows for job in jobs])
-        for row, jobs in rows:
-            figures, costs = zip(*(next(results) for _ in jobs), strict=True)
-            seconds, megabytes = (max(float(cost.split()[i]) for cost in costs) for i in (0, 1))
-            cells = f"{statistics.median(figures):.1f} | {min(figures):.1f} | {len(jobs)}"
-            print(f"| {row.name} | {cells} | {seconds:.0f} | {megabytes:.0f} |", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, SECTIONS)

@@ -1,6 +1,10 @@
+import sys
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+
+from riskrl.app.cli import main
 
 settings.register_profile(
     "seeded",
@@ -23,3 +27,17 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Calls the program in this process, and returns what it printed."""
+    monkeypatch.delenv("RISKRL_DEBUG", raising=False)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["riskrl", *arguments])
+        main()
+        return capsys.readouterr().out
+
+    return call

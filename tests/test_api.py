@@ -192,5 +192,5 @@ def test_a_run_writes_its_result_and_plots():
 @pytest.mark.parametrize("risk", [riskrl.CVaR(0.1), riskrl.VaR(0.1), riskrl.MeanSemideviation()])
 def test_the_approximate_interval_covers_about_95_percent(risk):
     truth = risk(torch.special.ndtri((torch.arange(1e6).double() + 0.5) / 1e6)).item()
-    spans = np.array([estimate(risk, row).interval for row in torch.randn(400, 2000).double()])
+    spans = np.array([estimate(risk, row).interval() for row in torch.randn(400, 2000).double()])
     assert 0.92 <= np.mean((spans[:, 0] < truth) & (truth < spans[:, 1])) <= 0.98

@@ -127,3 +127,17 @@ def same_weights(first, second):
 
 for toy in (Scripted, RareLong):
     gymnasium.register(f"{toy.__name__}-v0", f"{__name__}:{toy.__name__}")
+
+
+class Target(riskrl.Env):
+    """Three times over, pay (a - 1)^2 and a normal cost of deviation a."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Box(0, 2, (1,))
+    horizon, differentiable = 3, True
+
+    def reset(self, noise):
+        return torch.zeros_like(noise)
+
+    def step(self, state, action, noise):
+        return state, ((action - 1).square() + action * torch.special.ndtri(noise))[:, 0], None

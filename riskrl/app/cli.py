@@ -1,21 +1,27 @@
 """The `riskrl` program. Heavy imports wait for the command that needs them."""
 
 import argparse
+import contextlib
+import json
 import os
+import pkgutil
 import signal
 import sys
-import traceback
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import riskrl
-from riskrl.interrupts import Stopped
+from riskrl.interrupts import Stopped, explain
 
 _EXAMPLES = """examples:
   riskrl train env=betting risk=cvar risk.tail=0.2
   riskrl solve env=betting risk=cvar risk.tail=0.2
   riskrl train env=gym env.id=CartPole-v1 risk=mean steps=2e5 out=runs/pole
-  riskrl resume runs/pole steps=4e5
+  riskrl evaluate runs/pole
+  riskrl sweep env=betting risk=cvar risk.tail=0.1,0.5,1 seed=0,1 out=sweeps/bet
 """
 _TRAIN_HELP = """Train, score on fresh episodes, and print a summary.
 
@@ -23,6 +29,7 @@ keys:
   env=NAME, env=gym env.id=ID   the problem; `riskrl list` shows the names
   risk=NAME risk.tail=0.1       the measure to minimise, and its parameters
   constraint=NAME constraint.limit=X   optional: keep a second measure at most X
+  objective=nested              optional: risk at every step, not of the total
   policy=NAME, learner=NAME     optional: picked from the env
   experiment=NAME               a named preset
   seed, steps, eval_episodes, discount, device, threads, out
@@ -31,8 +38,32 @@ Hydra's flags work: --cfg job prints the config, --config-dir DIR adds your own 
 """
 _SOLVE_HELP = """Print the exact optimum of a finite problem.
 
-It takes train's keys env, risk and discount, and objective=static or objective=nested.
-With --json it prints one JSON object and nothing else.
+It takes train's keys env, risk, discount and objective.
+"""
+_EVALUATE_HELP = """Score a run on fresh episodes or held-out prices, beside baselines.
+
+keys:
+  risk=NAME risk.tail=0.05      another measure
+  env.KEY=VALUE                 a changed env
+  against=RUN                   another run to compare with
+  eval_episodes, level, seed, device
+"""
+_ESTIMATE_HELP = """Print the risk of a column of outcomes, with confidence bounds.
+
+keys:
+  outcomes=costs or rewards     which way is bad
+  risk=NAME risk.tail=0.05      the measure
+  column=NAME                   if several columns hold numbers
+  support=[0,1]                 the range of all possible outcomes, for a guaranteed interval
+  level, method, decimal
+"""
+_SWEEP_HELP = """Train every combination of comma lists and ranges, and trace the frontier.
+
+It takes train's keys, such as risk.tail=0.1,0.5 and "seed=range(3)", and also:
+  workers=N                     runs at a time; all cores by default
+  one_run=true                  one CVaR run serves all tails
+  hydra/launcher=NAME           run on a cluster
+The same command with the same out= continues a stopped sweep.
 """
 
 
@@ -43,38 +74,63 @@ def _train(arguments: list[str]) -> None:
         riskrl.train(**config)
 
 
-def _resume(arguments: list[str]) -> None:
+def _resume(folder: str, arguments: list[str]) -> None:
     from riskrl.app.config import plain_overrides
 
-    if not arguments:
-        raise ValueError("name the run's folder: riskrl resume RUN")
-    riskrl.resume(arguments[0], **plain_overrides(arguments[1:]))
+    riskrl.resume(folder, **plain_overrides(arguments))
 
 
-def _solve(arguments: list[str]) -> None:
-    from riskrl.app.config import compose
-    from riskrl.app.solving import show
+def _sweep(arguments: list[str]) -> None:
+    from riskrl.sweeps.local import warm_up
 
-    if (
-        config := compose([argument for argument in arguments if argument != "--json"])
-    ) is not None:
-        show(config, as_json="--json" in arguments)
+    warm_up()
+    pkgutil.resolve_name("riskrl.app.sweeping:sweep")(arguments)
 
 
-def _list(arguments: list[str]) -> None:
-    from riskrl.app.listing import show
+def _answer(name: str, *arguments: Any) -> None:
+    """Print what a command returns for a person or, with --json, for a program."""
+    *places, keys = arguments
+    with contextlib.redirect_stdout(sys.stderr):  # an env may print
+        command = pkgutil.resolve_name(f"riskrl.app.{name}")
+        answer = command(*places, [key for key in keys if key != "--json"])
+    print(json.dumps(answer[0]) if "--json" in keys else answer[1])
 
-    if arguments:
-        raise ValueError("riskrl list takes no arguments")
-    show()
+
+def _export(folder: str, path: str) -> None:
+    riskrl.export(folder, path)
+    print(f"Wrote {path}. torch.export.load(path).module() plays it.")
 
 
-_COMMANDS = {
-    "train": (_train, "[key=value ...]", _TRAIN_HELP),
+_KEYS, _JSON = "[key=value ...]", "[key=value ...] [--json]"
+_COMMANDS: dict[str, tuple[Callable[..., None], str, str]] = {
+    "train": (_train, _KEYS, _TRAIN_HELP),
     "resume": (_resume, "RUN [steps=N]", "Continue a stopped run, or extend it to N steps."),
-    "solve": (_solve, "[key=value ...] [--json]", _SOLVE_HELP),
-    "list": (_list, "", "Show the measures, envs, policies, learners and experiments."),
+    "evaluate": (partial(_answer, "scoring:evaluate"), f"RUN {_JSON}", _EVALUATE_HELP),
+    "solve": (partial(_answer, "scoring:solve"), _JSON, _SOLVE_HELP),
+    "sweep": (_sweep, _KEYS, _SWEEP_HELP),
+    "report": (
+        lambda x: print(riskrl.write_report(x)),
+        "DIR",
+        "Write one HTML page for a run or a sweep.",
+    ),
+    "estimate": (partial(_answer, "scoring:estimate"), f"FILE {_JSON}", _ESTIMATE_HELP),
+    "export": (_export, "RUN FILE", "Write a run's policy as a program that needs only torch."),
+    "list": (
+        lambda: pkgutil.resolve_name("riskrl.app.listing:show")(),
+        "",
+        "Show the measures, envs, learners and experiments, and what fits what.",
+    ),
 }
+
+
+def _dispatch(name: str, arguments: list[str]) -> None:
+    command, usage, _ = _COMMANDS[name]
+    named, takes_keys = len(usage.partition("[")[0].split()), "[" in usage
+    arguments = sorted(arguments, key="--json".__eq__)
+    places, rest = arguments[:named], arguments[named:]
+    if len(places) < named or "--json" in places or (rest and not takes_keys):
+        raise ValueError(f"the usage is: riskrl {name} {usage}")
+    command(*places, *[rest] * takes_keys)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -95,22 +151,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _explain(error: Exception) -> str:
-    """Our own errors read as they are. Others, such as an env's, get their kind and place."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    ours = Path(frame.filename).is_relative_to(Path(riskrl.__file__).parent)
-    if isinstance(error, OSError) or (ours and isinstance(error, ValueError | RuntimeError)):
-        return str(error)
-    place = f"{Path(frame.filename).name}, line {frame.lineno}"
-    return f"{type(error).__name__}: {error} ({place}; RISKRL_DEBUG=1 shows the call stack)"
-
-
 def main() -> None:
     known, arguments = _parser().parse_known_args()
     sys.path.append(str(Path.cwd()))  # users' envs, measures and networks
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
-        _COMMANDS[known.command][0](arguments)
+        _dispatch(known.command, arguments)
     except KeyboardInterrupt as stop:
         print(f"riskrl: {str(stop) or 'interrupted'}", file=sys.stderr)
         sys.exit(128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT))
@@ -119,4 +165,4 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("RISKRL_DEBUG"):
             raise
-        sys.exit(f"riskrl: error: {_explain(error)}")
+        sys.exit(f"riskrl: error: {explain(error)}")

@@ -24,6 +24,15 @@ def _table(group: str, *columns: str) -> Table:
 def _measures() -> Table:
     table = _table("risk", "keys", "properties", "what it is")
     for name in presets.names("risk"):
+        if not presets.complete("risk", name):
+            target = recipes.find(presets.preset("risk", name)["_target_"])
+            table.add_row(
+                name,
+                " ".join(recipes.arguments(presets.preset("risk", name))),
+                "",
+                _first_line(target),
+            )
+            continue
         risk = make_risk("risk", name)
         keys = recipes.arguments(recipes.describe(risk))
         shown = [f"{k}={v}" if isinstance(v, int | float) else k for k, v in keys.items()]
@@ -40,22 +49,43 @@ def _classes(group: str) -> Table:
     return table
 
 
+def fits() -> list[list[str]]:
+    """What each learner takes, as rows under a heading. docs/learners.md shows the same."""
+    rows = [["learner", "objective", "measures", "constraint", "needs"]]
+    for name in presets.names("learner"):
+        if target := presets.preset("learner", name).get("_target_"):
+            kind = recipes.find(target)
+            abilities = (
+                " or ".join(kind.objectives),
+                kind.measures,
+                "yes" if kind.constrained else "no",
+            )
+            rows.append([name, *abilities, ", ".join(kind.needs) or "nothing"])
+    return rows
+
+
 def show() -> None:
     heads = _table("policy", "what it is")
     for name, head in HEADS.items():
         heads.add_row(name, _first_line(head))
     experiments = _table("experiment", "what it sets")
     for name in presets.names("experiment"):
-        choices = presets.preset("experiment", name)["defaults"]
-        pairs = [pair for choice in choices for pair in choice.items()]
+        preset = presets.preset("experiment", name)
+        pairs = [
+            pair for choice in preset["defaults"] if choice != "_self_" for pair in choice.items()
+        ]
+        pairs += preset.get("hydra", {}).get("sweeper", {}).get("params", {}).items()
         experiments.add_row(name, " ".join(f"{k.rpartition('/')[2]}={v}" for k, v in pairs))
+    heading, *rows = fits()
+    matches = _table(*heading)
+    for row in rows:
+        matches.add_row(*row)
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:
         console.width = 160
-    console.print(_measures(), _classes("env"), heads, _classes("learner"), experiments)
+    console.print(_measures(), _classes("env"), heads, _classes("learner"), matches, experiments)
     console.print(
-        "Every learner takes every measure and env; constraint= takes any measure and needs ppo. "
-        "`riskrl solve` needs a finite env, and a measure that has a shortfall form (static) or "
-        "is monotone and cash-additive (nested). The action space decides the policy: "
-        "softmax for Discrete and MultiDiscrete, gaussian for Box, dirichlet for shares."
+        "Static and nested risk agree for the mean, and for entropic risk without a discount; "
+        "then either objective will do. The action space decides the policy: softmax for Discrete "
+        "and MultiDiscrete, gaussian for Box, dirichlet for shares."
     )

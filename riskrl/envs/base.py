@@ -1,8 +1,9 @@
 """The batched tensor interface that every env offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import torch
 from gymnasium.spaces import Space
@@ -12,7 +13,18 @@ from riskrl.envs.table import NotFinite, Table
 from riskrl.spaces import categories, pack
 
 Transition = tuple[Tensor, Tensor, Tensor | None]
+Rule = Callable[[Tensor, int], Tensor]  # (observations, the time) -> actions
 LEAST_NOISE = 2.0**-25  # never 0, so that inverse distribution functions stay finite
+
+
+class Outcomes(NamedTuple):
+    """What can follow each of n state-action pairs."""
+
+    chance: Tensor  # [n, K]
+    state: Tensor  # [n, K, k]
+    cost: Tensor  # [n, K]
+    done: Tensor | None = None  # [n, K]
+    spread: Tensor | None = None  # [n, K] the standard deviation of normal noise on the cost
 
 
 class Env(ABC):
@@ -31,6 +43,11 @@ class Env(ABC):
     noise_size: int = 1
     width: int = 65_536  # the most episodes to run side by side
     branches: bool = True  # whether a state is all there is, so that `step` may repeat it
+    cost_range: tuple[float, float] | None = None  # of one step, if it is known
+    independent: int | None = None  # the separate periods in a history that episodes resample
+    account: str | None = None  # what the env has read, for the user
+    idle: Any = None  # the action that does nothing, if there is one
+    differentiable: bool = False  # whether gradients through `step` are those of the mean outcome
 
     @abstractmethod
     def reset(self, noise: Tensor) -> Tensor:
@@ -47,6 +64,47 @@ class Env(ABC):
         """[n, columns] observations, a category being its index from 0."""
         return state
 
+    def branch(self, state: Tensor, actions: Tensor, draws: int) -> Outcomes:
+        """Outcomes of [m, n, ...] actions in n states, as m * n rows.
+
+        A state's m actions share their draws, which are spread evenly and shifted at random.
+        """
+        shift = draw_noise(self, len(state), state.device).unsqueeze(1)
+        noise = (_even_points(draws, self.noise_size).to(shift) + shift).frac().clamp(LEAST_NOISE)
+        after, cost, done = self.step(
+            state.repeat_interleave(draws, 0).repeat(len(actions), 1),
+            actions.flatten(0, 1).repeat_interleave(draws, 0),
+            noise.flatten(0, 1).repeat(len(actions), 1),
+        )
+        cost, ended = cost.double().view(-1, draws), None if done is None else done.view(-1, draws)
+        return Outcomes(
+            torch.full_like(cost, 1 / draws), after.unflatten(0, cost.shape), cost, ended
+        )
+
+    def support(self, horizon: int, discount: float) -> tuple[float, float] | None:
+        """A range that holds every total cost. With one, intervals carry a guarantee."""
+        if self.cost_range is None:
+            return None
+        later = sum(discount**time for time in range(1, horizon))  # an episode may end before these
+        low, high = self.cost_range
+        low, high = low + (later and later * min(low, 0)), high + (later and later * max(high, 0))
+        slack = 1e-9 * (horizon > 1) * max(abs(low), abs(high))  # for the rounding of a sum
+        return (low - slack, high + slack) if low < high else None
+
+    def baselines(self) -> dict[str, Rule]:
+        """Simple policies that a trained one should beat, by name."""
+        if self.idle is None:
+            return {}
+        action = as_action(self.action_space, [self.idle])
+        return {
+            "doing nothing": lambda seen, _: action.to(seen.device).repeat_interleave(len(seen), 0)
+        }
+
+    @property
+    def source(self) -> "Env":
+        """The env whose dynamics these are, for the exact solvers. An adapter may hide one."""
+        return self
+
     def for_head(self, head: str) -> "Env":
         """The variant of this env that a policy head of this name plays."""
         return self
@@ -60,6 +118,12 @@ class Env(ABC):
 
     def __str__(self) -> str:
         return type(self).__name__
+
+
+@cache
+def _even_points(count: int, size: int) -> Tensor:
+    with torch.device("cpu"):
+        return torch.quasirandom.SobolEngine(size).draw(count)
 
 
 def draw_noise(

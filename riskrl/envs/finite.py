@@ -2,27 +2,16 @@
 
 import math
 from abc import abstractmethod
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.special import ndtr, ndtri
 
-from riskrl.envs.base import Env, Transition
+from riskrl.envs.base import Env, Outcomes, Transition
 from riskrl.envs.table import END, Table, check_size
 from riskrl.spaces import categories
 
 _POINTS_PER_SD, _SDS = 30, 6  # a normal cost's grid in a table; 2e-9 of its mass lies beyond
-
-
-class Outcomes(NamedTuple):
-    """What can follow each of n state-action pairs."""
-
-    chance: Tensor  # [n, K]
-    state: Tensor  # [n, K, k]
-    cost: Tensor  # [n, K]
-    done: Tensor | None = None  # [n, K]
-    spread: Tensor | None = None  # [n, K] the standard deviation of normal noise on the cost
 
 
 class FiniteEnv(Env):
@@ -51,6 +40,10 @@ class FiniteEnv(Env):
             cost = cost + spread.gather(1, pick)[:, 0] * ndtri(noise[:, 1])
         state = states.gather(1, pick[..., None].expand(-1, 1, states.shape[2]))[:, 0]
         return state, cost, None if done is None else done.gather(1, pick)[:, 0]
+
+    def branch(self, state: Tensor, actions: Tensor, draws: int) -> Outcomes:
+        listed = self.outcomes(state.repeat(len(actions), 1), actions.flatten())
+        return listed if listed.spread is None else super().branch(state, actions, draws)
 
     def table(self, horizon: int) -> Table:
         """The states that can be reached, found breadth first."""

@@ -7,7 +7,8 @@ from gymnasium import spaces
 from torch import Tensor
 
 from riskrl.checks import number
-from riskrl.envs.finite import FiniteEnv, Outcomes
+from riskrl.envs.base import Outcomes
+from riskrl.envs.finite import FiniteEnv
 
 _MAP = (
     "########"

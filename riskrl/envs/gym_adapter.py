@@ -8,13 +8,14 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from torch import Tensor
 
-from riskrl.checks import whole
+from riskrl.checks import span, whole
 from riskrl.envs.base import Env, Transition
 from riskrl.envs.copies import Copies, Factory, RemoteCopies
 from riskrl.envs.gym_table import read_table
+from riskrl.envs.gym_view import GymView
 from riskrl.envs.table import Table
 from riskrl.spaces import pack, unpack
 
@@ -24,7 +25,7 @@ class GymEnv(Env):
     """A Gymnasium env, by its id; from Python also as a class, a factory or an instance.
 
     `max_steps` replaces the env's time limit. `width` copies run side by side, in `workers`
-    processes if that is above 0.
+    processes if that is above 0. `totals` is the range of an episode's total cost, if you know it.
     """
 
     id: Any
@@ -32,6 +33,7 @@ class GymEnv(Env):
     max_steps: int | None = None
     workers: int = 0
     width: int = 256
+    totals: tuple[float, float] | None = None
 
     noise_size = 2  # 48 bits for an episode's seed
     branches = False  # a state is a copy's number and its observation; the rest is in the copy
@@ -41,6 +43,7 @@ class GymEnv(Env):
             self.max_steps = whole("env.max_steps", self.max_steps)
         self.workers = whole("env.workers", self.workers, 0, 256)
         self.width = whole("env.width", self.width)
+        self.totals = None if self.totals is None else span("env.totals", self.totals)
         if not isinstance(self.kwargs, dict):
             raise ValueError("env.kwargs must be a mapping, such as env.kwargs.is_slippery=false")
         try:
@@ -53,6 +56,8 @@ class GymEnv(Env):
         self.observation_space = self.example.observation_space
         self.action_space = self.example.action_space
         self.horizon = _time_limit(self.example)
+        if (source := self.source) is not self:
+            self.horizon, self.discount = source.horizon, source.discount
         self._copies = RemoteCopies(factory, self.workers) if self.workers else Copies(factory)
 
     def _factory(self) -> Factory:
@@ -93,6 +98,20 @@ class GymEnv(Env):
 
     def observe(self, state: Tensor) -> Tensor:
         return state[:, 1:]
+
+    @property
+    def source(self) -> Env:
+        env = self.example
+        while isinstance(env, OrderEnforcing | PassiveEnvChecker):  # these change nothing
+            env = env.env
+        return env.source if isinstance(env, GymView) else self
+
+    def support(self, horizon: int, discount: float) -> tuple[float, float] | None:
+        return (
+            self.totals
+            if self.totals or self.source is self
+            else self.source.support(horizon, discount)
+        )
 
     def table(self, horizon: int) -> Table:
         return read_table(self.example, horizon, str(self))

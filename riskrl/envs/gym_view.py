@@ -19,11 +19,13 @@ class GymView(gymnasium.Env):
         self.source = env
         self.observation_space, self.action_space = env.observation_space, env.action_space
 
+    @torch.inference_mode()
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
         super().reset(seed=seed)
         self._state, self._time = self.source.reset(self._noise()), 0
         return self._observation(), {}
 
+    @torch.inference_mode()
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         packed = as_action(self.action_space, [action])
         if isinstance(self.action_space, Simplex):

@@ -7,7 +7,8 @@ from gymnasium import spaces
 from torch import Tensor
 
 from riskrl.checks import number, whole
-from riskrl.envs.finite import FiniteEnv, Outcomes
+from riskrl.envs.base import Outcomes
+from riskrl.envs.finite import FiniteEnv
 
 _DEMAND = [[0, 2, 3, 4, 5, 30], [0.1, 0.5, 0.1, 0.1, 0.1, 0.1]]
 
@@ -28,6 +29,7 @@ class Inventory(FiniteEnv):
     max_steps: int = 1000  # so that a plain Gymnasium loop ends
 
     discount = 0.8
+    idle = 0
 
     def __post_init__(self) -> None:
         for name in ("price", "unit_cost", "delivery", "holding"):
@@ -36,6 +38,9 @@ class Inventory(FiniteEnv):
         self.observation_space = spaces.Box(0, whole("env.capacity", self.capacity), (1,))
         self.action_space = spaces.Discrete(whole("env.largest_order", self.largest_order) + 1)
         self._demand = torch.tensor(_DEMAND, dtype=torch.float64)
+        terms = [self.unit_cost * self.largest_order, self.delivery, self.holding * self.capacity]
+        terms.append(-self.price * float(self._demand[0].max()))
+        self.cost_range = sum(min(x, 0) for x in terms), sum(max(x, 0) for x in terms)
 
     def starts(self) -> tuple[Tensor, Tensor]:
         return self._demand.new_ones(1), self._demand.new_zeros(1, 1)

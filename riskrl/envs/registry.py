@@ -7,7 +7,7 @@ from riskrl import presets
 
 def built_in_ids() -> dict[str, str]:
     """For example, {"riskrl/ThreeAssets-v0": "three_assets"}."""
-    names = [name for name in presets.names("env") if name not in ("gym", "tabular")]
+    names = [name for name in presets.names("env") if presets.complete("env", name)]
     return {f"riskrl/{name.title().replace('_', '')}-v0": name for name in names}
 
 

@@ -17,6 +17,8 @@ class RiverSwim(ArrayEnv):
     states: int = 6
     horizon: int = 20
 
+    idle = _LEFT
+
     def __post_init__(self) -> None:
         self.horizon = whole("env.horizon", self.horizon)
         count = self.states = whole("env.states", self.states, 2, 1000)

@@ -9,7 +9,8 @@ from gymnasium import spaces
 from torch import Tensor
 
 from riskrl.checks import whole
-from riskrl.envs.finite import FiniteEnv, Outcomes
+from riskrl.envs.base import Outcomes
+from riskrl.envs.finite import FiniteEnv
 
 
 class ArrayEnv(FiniteEnv):
@@ -41,7 +42,7 @@ class ArrayEnv(FiniteEnv):
         done = torch.from_numpy(ends)[successor]
         columns = [possible, successor.double(), full.gather(2, successor), done.double()]
         self._rows = torch.stack(columns).flatten(1, 2)
-        self._actions = actions
+        self._actions, self.cost_range = actions, (float(cost.min()), float(cost.max()))
         self.observation_space = spaces.Discrete(states)
         self.action_space = spaces.Discrete(actions)
 

@@ -24,6 +24,7 @@ class ThreeAssets(Env):
     noise_size = 3
 
     def __post_init__(self) -> None:
+        self.differentiable = self.split
         self.observation_space = spaces.Box(0.0, 1.0, (1,))
         self.action_space = Simplex(3) if self.split else spaces.Discrete(3)
 

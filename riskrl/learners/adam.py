@@ -29,13 +29,16 @@ class Adam(nn.Module):
 
     def descend(self, loss: Tensor, rate: float) -> Tensor:
         """One step down the clipped gradient. Returns its norm before clipping."""
-        parts = torch.autograd.grad(loss, self._trained, materialize_grads=True)
-        gradient = torch.cat([part.flatten() for part in parts])
-        norm = torch.linalg.vector_norm(gradient)
-        gradient /= (norm / self._largest_norm).clamp(min=1)
+        gradient, norm = self._gradient(loss)
         adam(
             [self._flat], [gradient], [self.mean], [self.square], [], [self.count],
             fused=True, lr=rate, beta1=0.9, beta2=0.99, eps=1e-8,
             amsgrad=False, weight_decay=0.0, maximize=False,
         )  # fmt: skip
         return norm
+
+    def _gradient(self, loss: Tensor) -> tuple[Tensor, Tensor]:
+        parts = torch.autograd.grad(loss, self._trained, materialize_grads=True)
+        gradient = torch.cat([part.flatten() for part in parts])
+        norm = torch.linalg.vector_norm(gradient)
+        return gradient.div_((norm / self._largest_norm).clamp(min=1)), norm

@@ -6,7 +6,7 @@ from torch import Tensor
 from riskrl.agent import Agent, Plan
 from riskrl.checks import number, whole
 from riskrl.learners.adam import Adam
-from riskrl.learners.base import Learner, Update
+from riskrl.learners.base import Learner, Outcome, Update
 from riskrl.learners.batches import BatchSize
 from riskrl.learners.metrics import policy_metrics
 from riskrl.learners.selection import Trials
@@ -24,14 +24,13 @@ class Reinforce(Learner):
     `rate` is Adam's first step size, and the run is spread over about `updates` batches.
     """
 
+    batched = True
     tail_share: Tensor
 
     def __init__(
         self, problem: Problem, policy: Policy, *, rate: float = 0.003, updates: int = 200
     ) -> None:
         super().__init__(problem, policy)
-        if problem.constraint:
-            raise ValueError("learner=reinforce takes no constraint; use learner=ppo")
         self.rate = number("learner.rate", rate, "(0, inf)")
         self.updates = whole("learner.updates", updates)
         self.size = BatchSize(problem, policy.encoder.size)
@@ -63,7 +62,7 @@ class Reinforce(Learner):
         self.tail_share.fill_(effective_count(risk, episodes.totals) / count)
         return Update(episodes, episodes.env_steps, policy_metrics(policy, batch, entropy, norm))
 
-    def finish(self, steps: int) -> tuple[Agent, int]:
+    def finish(self, steps: int) -> Outcome:
         trials = Trials(self.problem, self.policy)
         plan = trials.greedy_or_random(Plan(), self.size.episodes(steps / 20))
-        return Agent(self.policy, plan, self.problem.discount), trials.env_steps
+        return Outcome(Agent(self.policy, plan, self.problem.discount), trials.env_steps)

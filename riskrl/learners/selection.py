@@ -47,7 +47,7 @@ class Trials:
         plans = [replace(plan, greedy=True), replace(plan, greedy=False)]
         totals = self.totals(plans, max(2, episodes // 2))
         greedy, random = (estimate(self.problem.risk, row) for row in totals)
-        return plans[greedy.interval[0] > random.interval[1]]
+        return plans[greedy.interval()[0] > random.interval()[1]]
 
     def unless_beaten(self, agent: Agent, rivals: Sequence[Agent], count: int) -> Agent:
         """`agent`, unless a rival's whole interval beats it. Later trials play the winner."""
@@ -55,8 +55,8 @@ class Trials:
         for player in (agent, *rivals):
             self.policy = player.policy
             estimates.append(estimate(self.problem.risk, self.totals([player.plan], count)[0]))
-        best = min(range(len(estimates)), key=lambda i: estimates[i].interval[1])
-        if not estimates[best].thin and estimates[best].interval[1] < estimates[0].value:
+        best = min(range(len(estimates)), key=lambda i: estimates[i].interval()[1])
+        if not estimates[best].thin and estimates[best].interval()[1] < estimates[0].value:
             agent = rivals[best - 1]
         self.policy = agent.policy
         return agent

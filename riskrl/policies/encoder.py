@@ -42,7 +42,7 @@ class Encoder(nn.Module):
         chosen = (torch.tensor(numeric).unsqueeze(-1) == torch.tensor(sharp)).float()
         waves = torch.cat([frequency * chosen for frequency in _FREQUENCIES], 1)
         self.register_buffer("waves", waves, persistent=False)
-        self.register_buffer("numeric", torch.tensor(numeric), persistent=False)
+        self.register_buffer("numeric", torch.tensor(numeric).long(), persistent=False)
         self.register_buffer("digits", torch.tensor(digits).long().view(-1, 4).T, persistent=False)
         # Rows: count, mean, and summed squared deviation.
         self.register_buffer("moments", torch.zeros(3, len(numeric), dtype=torch.float64))
@@ -56,9 +56,11 @@ class Encoder(nn.Module):
         if self.hot_size:
             column, unit, base, offset = self.digits
             hot = inputs.index_select(1, column).long() // unit % base + offset
-            parts.append(inputs.new_zeros(len(inputs), self.hot_size).scatter_(1, hot, 1.0))
-        angles = parts[0] @ self.waves
-        return torch.cat([*parts, angles.sin() / 2, angles.cos() / 2], 1)
+            parts.append(inputs.new_zeros(inputs.shape[0], self.hot_size).scatter_(1, hot, 1.0))
+        if self.waves.numel():
+            angles = parts[0] @ self.waves
+            parts += [angles.sin() / 2, angles.cos() / 2]
+        return torch.cat(parts, 1)
 
     def fit(self, inputs: Tensor) -> None:
         """Add a batch to the running moments. A column that has never varied is ignored."""

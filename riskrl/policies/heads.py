@@ -20,6 +20,9 @@ from riskrl.spaces import Simplex, categories
 class Head(nn.Module, ABC):
     size: int
     entropy_weight = 0.2  # a continuous head has no largest entropy, so a bonus must be gentle
+    trust = 1.0  # a factor on how far one update may change the density
+    continuous = True
+    reach = 3.0  # beyond this size, outputs hardly change the greedy action
 
     @staticmethod
     @abstractmethod
@@ -46,7 +49,7 @@ class Head(nn.Module, ABC):
 class Softmax(Head):
     """Independent choices, one for Discrete and several for MultiDiscrete."""
 
-    entropy_weight = 1.0
+    entropy_weight, continuous = 1.0, False
 
     def __init__(self, space: spaces.Space) -> None:
         super().__init__()
@@ -83,7 +86,8 @@ class Dirichlet(Head):
     Clamping a share that rounds to 0, as torch's own sampler does, would bias the gradient.
     """
 
-    entropy_weight = 0.0  # it explores by its spread, and a bonus would hold shares off 0
+    entropy_weight = 0.05
+    trust = 5.0  # a concentrated density changes much on the way to a corner
     _LOG_RANGE = math.log(1e4)  # concentrations stay within [1e-4, 1e4]
     _LOG_START = 2.0  # wilder draws land near corners, and hide the gain from a split
 
@@ -114,9 +118,8 @@ class Dirichlet(Head):
         alpha = self.concentration(outputs)
         total = alpha.sum(-1)
         log_density = ((alpha - 1) * sample - alpha.lgamma()).sum(-1) + total.lgamma()
-        # The entropy of the mean shares: the density's own is unbounded below near a corner.
-        shares = alpha / total.unsqueeze(-1)
-        return log_density, -(shares * shares.log()).sum(-1).float()
+        # The spread stands in for the entropy, a bonus on which would hold shares off 0.
+        return log_density, (-(total + 1).log() / 2).float()
 
     def action(self, sample: Tensor) -> Tensor:
         return sample.exp().float()
@@ -138,6 +141,7 @@ class Gaussian(Head):
             bound = torch.where(bound.abs() > 1e30, bound * torch.inf, bound).float()
             self.bounded &= bool(bound.isfinite().all())
             self.register_buffer(name, bound, persistent=False)
+        self.reach = 2.0 if self.bounded else math.inf
 
     @staticmethod
     def fits(space: spaces.Space) -> bool:

@@ -27,9 +27,11 @@ class Network(nn.Module):
         self.weight = nn.Parameter(torch.zeros(outputs, hidden.shape[1]))
         self.bias = nn.Parameter(torch.zeros(outputs, 1))
 
-    def forward(self, features: Tensor) -> Tensor:
-        """[n, inputs] -> [outputs, n]"""
-        return torch.addmm(self.bias, self.weight, self.body(features).T)
+    def forward(self, features: Tensor, only: int | slice | None = None) -> Tensor:
+        """[n, inputs] -> [outputs, n], or `only` some rows of that."""
+        if only is None:
+            return torch.addmm(self.bias, self.weight, self.body(features).T)
+        return self.weight[only] @ self.body(features).T + self.bias[only]
 
 
 class Policy(nn.Module):
@@ -50,11 +52,13 @@ class Policy(nn.Module):
         self.network = Network(body, self.encoder.size, self.head.size)
         self.register_buffer("cost_unit", torch.full((), torch.inf, dtype=torch.float64))
 
-    def inputs(self, observation: Tensor, time: int, spent: Tensor, context: Tensor) -> Tensor:
+    def inputs(
+        self, observation: Tensor, time: int | Tensor, spent: Tensor, context: Tensor
+    ) -> Tensor:
         """The observation, then the memory: time, cost beyond the budget on two scales, level."""
         budget, level = context.unbind(1)
         beyond = spent - budget
-        memory = [torch.full_like(beyond, time), beyond, (beyond / self.cost_unit).asinh(), level]
+        memory = [torch.zeros_like(beyond) + time, beyond, (beyond / self.cost_unit).asinh(), level]
         return torch.cat([observation.float(), torch.stack(memory, 1).float()], 1)
 
     def observed_features(self) -> tuple[Tensor, Tensor]:

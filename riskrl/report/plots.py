@@ -1,51 +1,92 @@
 """A run's pictures."""
 
-import io
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-RISK_COLOUR, MEAN_COLOUR = "#c0392b", "#2c6fad"
+from riskrl.report.canvas import COST, MEAN_COLOUR, RISK_COLOUR, canvas, png
 
 
 def draw_run(result: dict[str, Any], curves: dict[str, Any]) -> dict[str, bytes]:
     """PNG files by name."""
-    pictures = {}
-    for name, draw in (("learning", _learning), ("costs", _costs)):
-        figure = Figure(figsize=(6.4, 4.4))
-        axes = figure.subplots(
-            gridspec_kw={"left": 0.13, "right": 0.97, "bottom": 0.25, "top": 0.92}
-        )
+    pictures, title = {}, f"{result['env']}, {result['measure']}"
+    drawers = {"learning": _regret if "regret" in result else _learning, "costs": _costs}
+    for name, draw in drawers.items():
+        figure, (axes,) = canvas(title)
         draw(axes, result, curves)
-        axes.set_title(f"{result['env']}, {result['measure']}", parse_math=False, fontsize=11)
-        axes.spines[["top", "right"]].set_visible(False)
-        figure.legend(frameon=False, loc="lower center", ncols=3)
-        figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
-        pictures[name] = buffer.getvalue()
+        pictures[name] = png(figure)
+    if "landscape" in curves:
+        pictures["policy"] = png(_landscape(title, curves["landscape"]))
     return pictures
 
 
+def column(curves: dict[str, Any], key: str) -> np.ndarray:
+    return np.array([row[key] for row in curves["history"]])
+
+
+def tail_curve(curves: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Percent of episodes, worst first, and their cost. Unlike a histogram, it needs no bins."""
+    costs = np.array(curves["costs"])[::-1]
+    return 100 * (np.arange(len(costs)) + 0.5) / len(costs), costs
+
+
 def _learning(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> None:
-    steps = [row["env_steps"] for row in curves["history"]]
-    for key, colour in (("risk", RISK_COLOUR), ("mean", MEAN_COLOUR)):
-        values = [row[f"train/{key}"] for row in curves["history"]]
-        axes.plot(steps, values, color=colour, linewidth=1, label=f"{key} while exploring")
+    steps = column(curves, "env_steps")
+    series = {
+        "risk": ("train/risk", "risk in training"),
+        "mean": ("train/mean", "mean in training"),
+    }
+    if "critic/nested_value" in curves["history"][0]:
+        series = {"risk": ("critic/nested_value", "the critic's nested value")}
+    for (key, (tag, label)), colour in zip(
+        series.items(), (RISK_COLOUR, MEAN_COLOUR), strict=False
+    ):
+        axes.plot(steps, column(curves, tag), color=colour, linewidth=1, label=label)
         axes.plot(result["env_steps"], result[key], "o", color=colour, label=f"final {key}")
     if result["optimum"] is not None:
         axes.axhline(result["optimum"], color="black", linestyle=":", label="least possible risk")
-    axes.set(xlabel="env steps", ylabel="cost (lower is better)")
+    axes.set(xlabel="env steps", ylabel=COST)
+
+
+def _regret(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> None:
+    steps, least, most = (column(curves, k) for k in ("env_steps", "regret/least", "regret/most"))
+    axes.plot(steps, column(curves, "regret/mean"), color=RISK_COLOUR, label="mean")
+    label = f"range of {result['replicas']} replicas"
+    axes.fill_between(steps, least, most, color=RISK_COLOUR, alpha=0.2, linewidth=0, label=label)
+    axes.set(xlabel="env steps", ylabel="regret so far")
 
 
 def _costs(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> None:
-    # A quantile curve shows atoms and heavy tails, where a histogram depends on its bins.
-    costs = np.array(curves["costs"])
-    share = 100 * (np.arange(len(costs)) + 0.5) / len(costs)
-    axes.plot(share, costs[::-1], color="black", linewidth=1.2, label="total cost")
-    for key, colour in (("risk", RISK_COLOUR), ("mean", MEAN_COLOUR)):
-        axes.axhline(result[key], color=colour, linestyle="--", label=f"{key} {result[key]:.4g}")
-    best, worst = min(costs[len(costs) // 50], result["mean"]), max(costs[-1], result["risk"])
+    share, costs = tail_curve(curves)
+    axes.plot(share, costs, color="black", linewidth=1.2, label="total cost")
+    marks = {"risk": result.get("static", result)["risk"], "mean": result["mean"]}
+    for (name, value), colour in zip(marks.items(), (RISK_COLOUR, MEAN_COLOUR), strict=True):
+        axes.axhline(value, color=colour, linestyle="--", label=f"{name} {value:.4g}")
+    if (tail := curves["tail"]) < 1:
+        axes.axvspan(0, 100 * tail, color=RISK_COLOUR, alpha=0.1, label=f"worst {100 * tail:g}%")
+    best, worst = min(costs[-len(costs) // 50], *marks.values()), max(costs[0], *marks.values())
     if best < worst:  # rare huge gains would flatten the tail that matters
         axes.set_ylim(best - 0.05 * (worst - best), worst + 0.05 * (worst - best))
-    axes.set(xlabel="fresh episodes, worst first (%)", ylabel="cost (lower is better)")
+    axes.set(xlabel="fresh episodes, worst first (%)", ylabel=COST)
+
+
+def _landscape(title: str, found: dict[str, Any]) -> Figure:
+    layers = {
+        f"action {i}" if len(found["actions"]) > 1 else "action": row
+        for i, row in enumerate(found["actions"])
+    }
+    layers["nested value, by the critic"] = found["values"]
+    when = "" if found["time"] is None else f", at step {found['time']}"
+    figure, panels = canvas(title + when, len(layers))
+    first, *second = found["axes"]
+    for axes, (name, values) in zip(panels, layers.items(), strict=True):
+        if second:
+            grid = np.reshape(values, (len(first), -1)).T
+            figure.colorbar(axes.pcolormesh(first, second[0], grid, shading="nearest"))
+            axes.set(ylabel="observation 1")
+        else:
+            axes.plot(first, values, ".-", color=RISK_COLOUR, linewidth=0.6)
+        axes.set(xlabel="observation 0", title=name)
+    return figure

@@ -5,12 +5,12 @@ from typing import Any
 
 _VERDICTS = {
     "met": "is met",
-    "violated": "is violated: no policy that meets it was found",
-    "undecided": "is undecided: these episodes cannot tell; raise eval_episodes",
+    "violated": "is violated",
+    "undecided": "is undecided: there are too few independent episodes to tell",
 }
 
 
-def _span(interval: list[float]) -> str:
+def span(interval: list[float]) -> str:
     return f"{interval[0]:.5g} to {interval[1]:.5g}"
 
 
@@ -19,41 +19,69 @@ def plus_or_minus(value: float, error: float) -> str:
     return f"{value + 0:.6g}" + (f" ± {error:.2g}" if error > 5e-6 * abs(value) + 1e-300 else "")
 
 
-def summary(result: dict[str, Any], folder: Path) -> str:
-    episodes, sampled = f"{result['episodes']:,} fresh episodes", result["sampled"]
-    rows = [
-        ("risk", result["risk"], result["interval"], result["measure"]),
-        ("mean", result["mean"], result["mean_interval"], ""),
-    ]
-    if limit := result.get("constraint"):
-        rows.append(("constraint", limit["risk"], limit["interval"], limit["measure"]))
-    how = (
-        "computed exactly" if result["exact"] else f"on {episodes}, with approximate 95% intervals"
-    )
-    lines = [
-        f"Trained on {result['env']} for {result['env_steps']:,} steps "
-        f"in {result['seconds']:.0f} s.",
-        f"Costs (lower is better) {how}:",
-    ]
-    for name, value, interval, measure in rows:
-        span = "" if result["exact"] else f"({_span(interval)})  "
-        lines.append(f"  {name:<11}{value + 0:<12.6g}{span}{measure}".rstrip())
+def kind_of_interval(score: dict[str, Any]) -> str:
+    if score["guaranteed"]:
+        return "guaranteed"
+    return "approximate, too few in the tail to trust" if score["thin"] else "approximate"
+
+
+def constraint_line(limit: dict[str, Any]) -> str:
+    return f"The limit of {limit['limit']:g} on {limit['measure']} {_VERDICTS[limit['verdict']]}."
+
+
+def findings(result: dict[str, Any]) -> list[str]:
+    """What the scores mean, a sentence each."""
+    lines, sampled = [], result["sampled"]
     if result["exact"]:
         lines.append(
-            f"On {episodes} the risk was {sampled['risk']:.5g} "
-            f"(approximate 95% interval {_span(sampled['interval'])})."
+            f"On {result['episodes']:,} fresh episodes the risk of the total was "
+            f"{sampled['risk']:.5g} (approximate 95% interval {span(sampled['interval'])})."
         )
     if result["optimum"] is not None:
         best, gap = result["optimum"], result["gap"]
         lines.append(
             f"The optimum is {plus_or_minus(best, result['optimum_error'])}, and this policy's "
-            f"gap to it is {'' if result['exact'] else 'about '}"
+            f"gap to it is {'' if result['exact'] or 'static' in result else 'about '}"
             f"{gap if abs(gap) > 1e-9 * abs(best) else 0:.3g}."
         )
-    if limit:
-        lines.append(f"The limit of {limit['limit']:g} {_VERDICTS[limit['verdict']]}.")
+    if "regret" in result:
+        spread = ", with a deviation of {regret_deviation:.3g} over {replicas} replicas".format_map(
+            result
+        )
+        lines.append(f"The regret is {result['regret']:.5g}{spread * (result['replicas'] > 1)}.")
+    if limit := result.get("constraint"):
+        lines.append(constraint_line(limit))
     if result["cut_in_training"]:
         lines.append(f"{result['cut_in_training']:,} training episodes were cut at the step limit.")
-    lines += [f"Note: {note}" for note in result["notes"]]
+    return lines + [f"Note: {note}" for note in result["notes"]]
+
+
+def summary(result: dict[str, Any], folder: Path) -> str:
+    lines = [
+        f"Trained on {result['env']} for {result['env_steps']:,} steps "
+        f"in {result['seconds']:.0f} s."
+    ]
+    if "static" in result:
+        bounds = result["interval"]
+        within = f" ({span(bounds)})" if bounds and span(bounds[:1] * 2) != span(bounds) else ""
+        lines.append(
+            f"Nested {result['measure']}: {result['risk'] + 0:.6g}{within}, {result['method']}."
+        )
+    total = result | result.get("static", {})
+    rows = [
+        ("risk", total),
+        ("mean", {"risk": result["mean"], "interval": result["mean_interval"]}),
+    ]
+    rows += [("constraint", result["constraint"])] if "constraint" in result else []
+    how = (
+        f"on {result['episodes']:,} fresh episodes, with 95% intervals ({kind_of_interval(result)})"
+    )
+    lines.append(f"Total costs (lower is better) {'computed exactly' if result['exact'] else how}:")
+    for name, row in rows:
+        within = "" if result["exact"] else f"({span(row['interval'])})  "
+        lines.append(
+            f"  {name:<11}{row['risk'] + 0:<12.6g}{within}{row.get('measure', '')}".rstrip()
+        )
+    lines += findings(result)
     lines.append(f"Files are in {folder}: result.json, plots, the agent and TensorBoard events.")
     return "\n".join(lines)

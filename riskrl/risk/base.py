@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from riskrl.checks import ALPHA_ADVICE, number
@@ -18,6 +20,10 @@ from riskrl.risk.shortfall import Shortfall
 
 Measure = Callable[[Tensor, Tensor], Tensor]
 AXIOMS = ("monotone", "cash_additive", "convex")
+
+
+def _plain(values: Tensor) -> bool:
+    return values.is_cpu and values.dtype.itemsize >= 4 and not values.requires_grad
 
 
 class Risk(ABC):
@@ -34,7 +40,17 @@ class Risk(ABC):
     def __call__(self, costs: Any, weights: Any = None) -> Tensor:
         """The risk over the last axis. Weights default to equal and need not sum to 1."""
         costs = as_floats("costs", costs)
+        weights = None if weights is None else as_floats("weights", weights)
+        if costs.ndim and costs.numel() and _plain(costs) and (weights is None or _plain(weights)):
+            with np.errstate(all="ignore"):
+                value = self.quick(costs.numpy(), None if weights is None else weights.numpy())
+            if value is not None:
+                return torch.from_numpy(np.asarray(value)).to(costs.dtype)
         return self.evaluate(*distribution(costs, weights)).to(costs.dtype)
+
+    def quick(self, costs: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+        """The same value from unchecked arrays, if there is a faster way without gradients."""
+        return None
 
     @abstractmethod
     def evaluate(self, costs: Tensor, weights: Tensor) -> Tensor:
@@ -50,12 +66,21 @@ class Risk(ABC):
 
     def recursive(self) -> bool:
         """Whether the risk of a total is the risk of the first step plus the risk of the rest."""
-        form = self.shortfall()
-        return form is not None and form.linear and self.cash_additive
+        return self.linear and self.cash_additive
 
     def smoothed(self, count: int) -> Risk:
         """A stand-in for gradients on `count` outcomes, where the measure's own say nothing."""
         return self
+
+    @property
+    def watched(self) -> float:
+        """The share of worst outcomes that decide the risk, if the rest never matter."""
+        return 1.0
+
+    @property
+    def linear(self) -> bool:
+        """The risk is a multiple of the mean."""
+        return (form := self.shortfall()) is not None and form.linear
 
     @property
     def monotone(self) -> bool:

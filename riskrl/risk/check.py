@@ -46,6 +46,20 @@ def check_risk(measure: Measure) -> RiskReport:
     return RiskReport(str(risk), examples)
 
 
+def axioms_of(risk: Risk) -> set[str]:
+    """A function that declares nothing is taken at what `check_risk` finds."""
+    return risk.axioms() or check_risk(risk).axioms
+
+
+def require_nestable(risk: Risk) -> None:
+    if missing := {"monotone", "cash_additive"} - axioms_of(risk):
+        raise ValueError(
+            f"nested risk needs a monotone, cash-additive measure, and {risk} is not "
+            f"{' or '.join(sorted(missing)).replace('_', '-')}; use objective=static, or a "
+            "measure such as cvar, mean_semideviation or entropic"
+        )
+
+
 def _show(values: Tensor) -> str:
     return "[" + ", ".join(f"{value:.4g}" for value in values.tolist()) + "]"
 

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.special import ndtr, ndtri
 
 from riskrl.checks import number
+from riskrl.risk import quick
 from riskrl.risk.base import AXIOMS, Risk, check_tail
 from riskrl.risk.distribution import as_floats
 from riskrl.risk.shortfall import Curve, Shortfall
@@ -31,13 +33,20 @@ class Distorted(Risk):
 
     def evaluate(self, costs: Tensor, weights: Tensor) -> Tensor:
         # Summing over the gaps between sorted costs keeps the weight gradient valid at kinks of g.
-        costs, order = costs.sort(dim=-1, descending=True)
+        if costs.is_cpu:  # NumPy sorts several times faster
+            order = torch.from_numpy((-costs.detach().numpy()).argsort())
+        else:
+            order = costs.argsort(descending=True)
+        costs = costs.gather(-1, order)
         mass = weights.gather(-1, order).cumsum(-1)
         survival = mass[..., :-1] / mass[..., -1:]
         edge = (survival == 0) | (survival == 1)
         distorted = self.distort(survival + edge * _EDGE * (1 - 2 * survival.detach()))
         distorted = distorted + edge * (survival - distorted).detach()
         return costs[..., 0] + (costs.diff() * (1 - distorted)).sum(-1)
+
+    def quick(self, costs: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+        return quick.ranked(self.distort, costs) if weights is None else None
 
     def axioms(self) -> set[str]:
         concave = (self.distort(_grid()).diff(n=2) < 1e-12).all()
@@ -78,6 +87,15 @@ class CVaR(Distorted):
 
     def distort(self, survival: Tensor) -> Tensor:
         return (survival / self.tail).clamp(max=1)
+
+    def quick(self, costs: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+        if weights is None:
+            return quick.cvar(self.tail, costs)
+        return quick.weighted_cvar(self.tail, costs, weights)
+
+    @property
+    def watched(self) -> float:
+        return self.tail
 
     def shortfall(self) -> Shortfall:
         if self.tail == 1:
@@ -234,16 +252,20 @@ class RDEU(Risk):
     v: Curve
 
     def __post_init__(self) -> None:
-        self._ranked  # noqa: B018 (checks g)
+        self.ranked  # noqa: B018 (checks g)
 
     @cached_property
-    def _ranked(self) -> Distortion:
+    def ranked(self) -> Distortion:
         return Distortion(self.g)
 
     def evaluate(self, costs: Tensor, weights: Tensor) -> Tensor:
-        return self._ranked(self.v(costs), weights)  # checked again, since v may overflow
+        return self.ranked(self.v(costs), weights)  # checked again, since v may overflow
 
     def axioms(self) -> set[str]:
-        # v is the user's, so monotonicity is claimed only if it holds from -1e4 to 1e4.
-        falls = (self.v((20 * _grid() - 10).sinh()).diff() < 0).any()
-        return set() if falls else {"monotone"}
+        # v is the user's, so its shape is claimed only if it holds from -1e4 to 1e4.
+        points = (20 * _grid() - 10).sinh()
+        slopes = self.v(points).diff() / points.diff()
+        if (slopes < 0).any():
+            return set()
+        bends = (slopes.diff() < -1e-9 * slopes[1:]).any()
+        return {"monotone", "convex"} if self.ranked.convex and not bends else {"monotone"}

@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.special import ndtri
 
-from riskrl.risk.base import Measure, as_risk
+from riskrl.risk.base import Measure, Risk, as_risk
 from riskrl.risk.distribution import as_floats, distribution, expectation
 
 
@@ -40,3 +41,9 @@ def effective_count(risk: Measure, costs: Tensor) -> float:
     """How many of these outcomes the measure rests on: all for the mean, the tail for CVaR."""
     slopes = gradients(risk, costs)[0].abs()
     return float((slopes.sum().square() / slopes.square().sum()).nan_to_num(len(costs)))
+
+
+def tail_share(risk: Risk) -> float:
+    """The share of a normal sample that the measure rests on."""
+    normal = ndtri((torch.arange(2000, dtype=torch.float64, device="cpu") + 0.5) / 2000)
+    return min(risk.watched, effective_count(risk.smoothed(2000), normal / 1000) / 2000)

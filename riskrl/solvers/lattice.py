@@ -16,7 +16,6 @@ import torch
 from torch import Tensor
 
 from riskrl.envs.table import check_size
-from riskrl.risk.distribution import expectation
 from riskrl.risk.shortfall import Shortfall
 from riskrl.solvers.model import Model, Solution, weighted_sums
 
@@ -32,7 +31,7 @@ def lattice_optimum(model: Model, form: Shortfall) -> Solution:
     widest = max(map(len, model.layers)) * model.actions
     most = max(_FEWEST_POINTS, min(_WORK // sum(counts), _MOST_CELLS // widest, 100_000))
     costs = model.table.cost[model.table.chance > 0]
-    grid = _common_step(costs) if model.discount == 1 else None
+    grid = common_step(costs) if model.discount == 1 else None
     largest = float(costs.abs().max()) or 1.0
 
     def lattice(reach: float, points: int, refine: bool) -> tuple[float, float, float]:
@@ -60,7 +59,7 @@ def lattice_optimum(model: Model, form: Shortfall) -> Solution:
     return Solution(above, max(above - below, 0) + model.truncation)
 
 
-def _common_step(costs: Tensor) -> float | None:
+def common_step(costs: Tensor) -> float | None:
     """The largest step of which every cost is a multiple, if there is a sensible one."""
     sizes = costs.abs().unique()
     sizes = sizes[sizes > 1e-12 * sizes[-1]]
@@ -78,7 +77,7 @@ class _Passes:
         self.bottom = form.where_slope(0)
         self.monotone = bool(form.slope(model.table.start.new_tensor(-1e12)) >= 0)
         # What is still to be paid, from each time and state: the best mean, the least, the most.
-        self.mean = model.induct(lambda z, p, _: expectation(z, p))
+        self.mean = model.least_means
         self.least = model.induct(lambda z, p, _: z.masked_fill(p == 0, math.inf).amin(-1))
         self.most = model.induct(
             lambda z, p, _: z.masked_fill(p == 0, -math.inf).amax(-1), torch.amax

@@ -38,7 +38,7 @@ class Edges(NamedTuple):
 class Model:
     def __init__(self, problem: Problem) -> None:
         self.horizon, self.discount = problem.horizon, problem.discount
-        self.table: Table = problem.env.table(self.horizon)
+        self.table: Table = problem.env.source.table(self.horizon)
         self.states, self.actions, _ = self.table.chance.shape
         possible = self.table.chance > 0
         table = self.table
@@ -48,7 +48,7 @@ class Model:
         self._first = self.fan_out.cumsum(0) - self.fan_out
         self.cut_at = self.horizon if problem.cuts else None
         # A problem that never ends is solved up to where the discount has all but erased it.
-        endless = self.horizon != problem.env.horizon and not problem.cuts
+        endless = problem.endless and not problem.cuts
         left = self.discount**self.horizon / (1 - self.discount) if endless else 0.0
         self.truncation = left * float(table.cost[possible].abs().max())
 
@@ -81,6 +81,10 @@ class Model:
             check_size("outcomes over the horizon", entries, MOST_EDGES)
             layers += [states] * repeats
         return layers
+
+    @cached_property
+    def least_means(self) -> list[Tensor]:
+        return self.induct(lambda outcomes, chance, _: (outcomes * chance).sum(-1))
 
     def induct(self, backup: Backup, best: Callable = torch.amin, slack: float = 0) -> list[Tensor]:
         """V = best over actions of backup(cost + V'), for each time, discounted to the start.

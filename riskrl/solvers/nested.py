@@ -1,33 +1,24 @@
-"""The optimum of V(s) = risk(cost + discount V(s')), by backward induction."""
+"""V(s) = risk(cost + discount V(s')), by backward induction."""
 
 import torch
 from torch import Tensor
 
-from riskrl.envs.table import Unsolvable
 from riskrl.risk.base import Measure, Risk
-from riskrl.risk.check import check_risk
 from riskrl.risk.distribution import expectation
+from riskrl.solvers.distribution import Chooser
 from riskrl.solvers.model import Backup, Model, Solution
 
 
-def require_nestable(risk: Risk) -> None:
-    """A measure that declares nothing is taken at what `check_risk` finds."""
-    missing = {"monotone", "cash_additive"} - (risk.axioms() or check_risk(risk).axioms)
-    if missing:
-        raise Unsolvable(
-            f"nested risk needs a monotone, cash-additive measure, and {risk} is not "
-            f"{' or '.join(sorted(missing)).replace('_', '-')}; use objective=static, or a "
-            "measure such as cvar, mean_semideviation or entropic"
-        )
-
-
-def nested_optimum(model: Model, risk: Risk) -> Solution:
-    """The value of a random start is the mean over start states."""
-    require_nestable(risk)
+def nested_value(model: Model, risk: Risk, choose: Chooser | None = None) -> Solution:
+    """Of a Markov policy, or else the optimum. A random start or action is averaged over."""
 
     def backup(outcomes: Tensor, chance: Tensor, time: int) -> Tensor:
         unit = model.discount**time  # each step takes its risk in the money of its own time
-        return unit * risk(outcomes / unit, chance)
+        values = unit * risk(outcomes / unit, chance)
+        if choose is None:
+            return values
+        states = model.layers[time]
+        return expectation(values, choose(time, states, 0 * values[:, 0]), keepdim=True)
 
     return _bracketed(model, risk, backup, expectation)
 
@@ -44,6 +35,6 @@ def _bracketed(model: Model, risk: Risk, backup: Backup, over_starts: Measure) -
         )
 
     optimum = value(0)
-    linear = (form := risk.shortfall()) is not None and form.linear  # a grid keeps the mean
-    shifted = [value(-1), value(1)] if model.table.slack.any() and not linear else [optimum]
+    blurred = model.table.slack.any() and not risk.linear  # a grid keeps the mean
+    shifted = [value(-1), value(1)] if blurred else [optimum]
     return Solution(optimum, max(abs(x - optimum) for x in shifted) + model.truncation)

@@ -11,25 +11,10 @@ import torch
 import yaml
 
 import riskrl
-from riskrl.app.cli import main
 from tests.toys import same_weights
 
 SMALL = ["steps=2e3", "eval_episodes=100"]
 PROGRAM = [sys.executable, "-m", "riskrl"]
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    """Calls the program in this process, and returns what it printed."""
-    monkeypatch.delenv("RISKRL_DEBUG", raising=False)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["riskrl", *arguments])
-        main()
-        return capsys.readouterr().out
-
-    return call
 
 
 def test_help_imports_nothing_heavy():
@@ -67,7 +52,7 @@ def test_solve_prints_one_json_object(run):
 
 def test_a_constraint_has_its_own_parameters_and_a_verdict(run):
     limit = ["constraint=cvar", "constraint.tail=0.3", "constraint.limit=-99"]
-    assert "-99 is violated" in run("train", "env=betting", "risk=mean", *limit, "out=run", *SMALL)
+    assert "is violated" in run("train", "env=betting", "risk=mean", *limit, "out=run", *SMALL)
     run("resume", "run", "steps=4e3")
     assert riskrl.load("run").result["constraint"]["measure"] == "CVaR(tail=0.3)"
 

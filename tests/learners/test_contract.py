@@ -1,4 +1,4 @@
-"""What holds for every learner."""
+"""What holds for every learner, and for the two that take any static problem."""
 
 import math
 import os
@@ -11,65 +11,95 @@ import riskrl
 from riskrl import presets, trainer
 from riskrl.assembly import Settings, assemble
 from riskrl.interrupts import Stopped
-from tests.toys import CoinThenGamble, same_weights
+from tests.toys import CoinThenGamble, Target, same_weights
 
-pytestmark = pytest.mark.parametrize("learner", sorted(set(presets.names("learner")) - {"auto"}))
+general = pytest.mark.parametrize("learner", ["ppo", "reinforce"])
+NOISY = riskrl.GymEnv("Scripted-v0", {"fault": "global_noise"})
+NESTED = {"risk": "cvar", "objective": "nested"}
+COUNTING = ("rodi", "ovi_drm", "rodi_model_free", "rodi_rep", "rsvi", "rsvi2", "posterior_sampling")
+PULLING = ("thompson", "confidence_band", "llc_ucb", "glc_ucb")
+CASES = [
+    ("ppo", {"env": "betting", "risk": "mean", "constraint": ("cvar", 5)}),
+    *((name, {"env": "CartPole-v1", "risk": "cvar"}) for name in ("ppo", "reinforce")),
+    *(
+        (name, {"env": NOISY, "risk": "entropic"})
+        for name in ("ppo", "reinforce", "distributional")
+    ),
+    *(
+        (name, {"env": "three_assets", "risk": "wang", "policy": "dirichlet"})
+        for name in ("ppo", "reinforce", "pathwise")
+    ),
+    ("pathwise", {"env": "hedging", "risk": "mean", "constraint": ("cvar", 0.05), "steps": 20_000}),
+    ("distributional", {"env": "guarded_maze", "risk": "cvar"}),
+    ("actor_critic", {"env": Target, **NESTED, "steps": 100_000}),
+    ("actor_critic", {"env": "inventory", **NESTED, "steps": 100_000}),
+    ("actor_critic", {"env": "Pendulum-v1", **NESTED}),
+    ("q_learning", {"env": "inventory", **NESTED, "steps": 30_000}),
+    *((name, {"env": "rapids", "risk": "entropic", "steps": 400}) for name in COUNTING),
+    *((name, {"env": "beta_arms", "risk": "cvar", "steps": 50}) for name in PULLING),
+]
+every = pytest.mark.parametrize(("learner", "settings"), CASES)
 
 
+def test_every_learner_has_a_case():
+    assert {name for name, _ in CASES} == set(presets.names("learner")) - {"auto"}
+
+
+@general
 @pytest.mark.parametrize(("risk", "asset"), [("mean", 1), ("cvar", 2), ("mean_std", 0), ("var", 2)])
 def test_each_measure_buys_its_own_asset(learner, risk, asset):
     agent = riskrl.train("three_assets", risk, learner=learner, steps=400_000, eval_episodes=500)
     assert agent.act([0.0]) == asset
 
 
+@general
 def test_memory_beats_every_policy_without_it(learner):
     agent = riskrl.train(CoinThenGamble(), riskrl.CVaR(0.75), learner=learner, steps=200_000)
     assert agent.result["risk"] == pytest.approx(-14 / 3, abs=0.1)
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"env": "CartPole-v1", "risk": "cvar"},
-        {"env": "betting", "risk": "mean", "constraint": ("cvar", 5)},
-        {"env": "three_assets", "risk": "wang", "policy": "dirichlet"},
-        {"env": riskrl.GymEnv("Scripted-v0", {"fault": "global_noise"}), "risk": "entropic"},
-    ],
-)
-def test_a_stopped_run_resumes_to_the_same_bits(learner, settings, monkeypatch):
-    if "constraint" in settings and learner == "reinforce":
-        pytest.skip("takes no constraint")
-    settings = settings | {"learner": learner, "steps": 4000, "eval_episodes": 50}
+@every
+def test_a_stopped_run_resumes_to_the_same_bits_and_is_presented(learner, settings, monkeypatch):
+    settings = {"learner": learner, "steps": 4000, "eval_episodes": 20} | settings
     unbroken = riskrl.train(**settings)
     count = trainer.Trainer._count
 
     def stop_half_way(self, update):
         count(self, update)
-        if self.progress.env_steps >= 2000:
+        if self.progress.env_steps >= settings["steps"] / 4:
             os.kill(os.getpid(), signal.SIGTERM)
 
     with monkeypatch.context() as patch, pytest.raises(Stopped, match="riskrl resume broken"):
         patch.setattr(trainer.Trainer, "_count", stop_half_way)
         riskrl.train(**settings, out="broken")
-    assert not same_weights(riskrl.load("broken"), unbroken)
+    assert riskrl.load("broken").result is None
     resumed = riskrl.resume("broken")
     assert same_weights(resumed, unbroken)
     assert resumed.result | {"seconds": 0} == unbroken.result | {"seconds": 0}
+    assert math.isfinite(riskrl.evaluate("broken", eval_episodes=5)["risk"])
+    assert "data:image/png" in riskrl.write_report("broken").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
-    ("env", "risk", "policy"),
-    [("three_assets", "wang", "dirichlet"), ("guarded_maze", "cvar", "auto")],
+    ("learner", "settings"),
+    [
+        ("ppo", {"env": "guarded_maze", "risk": "cvar"}),
+        ("pathwise", {"env": "portfolio", "risk": "cvar"}),
+        ("actor_critic", {"env": "stat_arb", **NESTED}),
+        ({"critic": "one_transition"}, {"env": "portfolio", **NESTED}),
+        *(case for case in CASES if case[1]["env"] in ("three_assets", "hedging", "guarded_maze")),
+    ],
 )
-def test_no_tensor_is_made_on_the_default_device(learner, env, risk, policy):
-    built, _ = assemble(Settings(env, risk, policy, learner))
+def test_no_tensor_is_made_on_the_default_device(learner, settings):
+    built, _ = assemble(Settings(learner=learner, **settings))
     with torch.device("meta"):
         updates = [built.step(done, 10_000) for done in (0, 5000)]
         built.finish(1000)
     assert all(update.episodes.totals.isfinite().all() for update in updates)
 
 
-@pytest.mark.parametrize("risk", presets.names("risk"))
+@general
+@pytest.mark.parametrize("risk", [x for x in presets.names("risk") if presets.complete("risk", x)])
 def test_every_measure_trains_to_finite_numbers(learner, risk):
     agent = riskrl.train(CoinThenGamble(), risk, learner=learner, steps=2000, eval_episodes=100)
     assert all(weights.isfinite().all() for weights in agent.policy.parameters())
@@ -77,25 +107,15 @@ def test_every_measure_trains_to_finite_numbers(learner, risk):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize(
-    ("env", "policy"),
-    [
-        ("three_assets", "dirichlet"),
-        ("betting", "auto"),
-        ("guarded_maze", "auto"),
-        ("river_swim", "auto"),
-        ("inventory", "auto"),
-        ("CartPole-v1", "auto"),
-        ("Pendulum-v1", "auto"),
-    ],
-)
-def test_a_run_moves_between_devices(learner, env, policy):
-    settings = {"learner": learner, "policy": policy, "eval_episodes": 20}
-    riskrl.train(env, "cvar", steps=2000, device="cuda", out="run", **settings)
-    riskrl.resume("run", steps=6000, device="cpu")
-    assert riskrl.resume("run", steps=10_000, device="cuda").result["env_steps"] >= 10_000
+@every
+def test_a_run_moves_between_devices(learner, settings):
+    settings = {"learner": learner, "steps": 2000, "eval_episodes": 20} | settings
+    steps = riskrl.train(**settings, device="cuda", out="run").result["env_steps"]
+    riskrl.resume("run", steps=2 * steps, device="cpu")
+    assert riskrl.resume("run", steps=5 * steps, device="cuda").result["env_steps"] >= 5 * steps
 
 
+@general
 @pytest.mark.cuda
 def test_it_learns_on_cuda(learner):
     agent = riskrl.train("three_assets", "cvar", learner=learner, steps=400_000, device="cuda")

@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import riskrl
 from riskrl import CVaR
-from riskrl.learners.ppo.critic import advantages
+from riskrl.learners.critic import advantages
 from riskrl.rollout import Steps
 from tests.toys import CoinThenGamble, mean_deviation, play
 
@@ -16,7 +16,7 @@ train = partial(riskrl.train, quiet=True, eval_episodes=20_000)
 
 
 def steps_of(episode, time):
-    return Steps(torch.tensor(episode), torch.tensor(time), *[None] * 4)
+    return Steps(torch.tensor(episode), torch.tensor(time), *[None] * 5)
 
 
 def test_a_target_bootstraps_within_an_episode_and_not_past_its_end():

@@ -13,7 +13,11 @@ from riskrl.risk.base import as_risk
 from riskrl.risk.influence import gradients
 from tests.toys import mean_deviation
 
-MEASURES = {name: make_risk("risk", name) for name in presets.names("risk")} | {
+MEASURES = {
+    name: make_risk("risk", name)
+    for name in presets.names("risk")
+    if presets.complete("risk", name)
+} | {
     "whole_tail": riskrl.CVaR(1.0),
     "seeking_entropic": riskrl.Entropic(-2.0),
     "seeking_wang": riskrl.Wang(-0.5),

@@ -165,3 +165,33 @@ def test_var_is_trained_through_a_window():
 def test_bad_parameters_name_the_cause(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([(1,), (7,), (3, 90), (2, 2, 1500)]),
+    st.sampled_from([0.001, 0.05, 0.3, 1.0]),
+    st.sampled_from([None, "each", "shared", "sparse"]),
+)
+def test_the_quick_path_equals_the_general_one(seed, shape, tail, weighting):
+    torch.manual_seed(seed)
+    costs = (10 * torch.randn(shape, dtype=torch.float64)).round(decimals=seed % 2)
+    weights = weighting and torch.rand(shape[-1:] if weighting == "shared" else shape)
+    if weighting == "sparse":
+        weights[..., 1:] *= weights[..., 1:] > 0.5
+    for risk in (riskrl.CVaR(tail), riskrl.VaR(tail / 2), riskrl.Wang(0.5)):
+        general = risk(costs.clone().requires_grad_(), weights)
+        assert torch.allclose(risk(costs, weights), general, rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf, -torch.inf])
+@pytest.mark.parametrize("size", [100, 5000])
+def test_the_quick_path_lets_no_bad_cost_through(bad, size):
+    costs = torch.randn(size).index_fill(0, torch.tensor(3), bad)
+    for risk, weights in [
+        (riskrl.CVaR(0.1), None),
+        (riskrl.CVaR(0.1), [1] * size),
+        (riskrl.Wang(1), None),
+    ]:
+        with pytest.raises(ValueError, match="costs contain"):
+            risk(costs, weights)

@@ -7,7 +7,6 @@ from gymnasium.wrappers import TransformReward
 
 import riskrl
 from riskrl import CVaR, Entropic, Tabular, solve
-from riskrl.envs.table import Unsolvable
 from tests.toys import mean_deviation
 
 TINY = (
@@ -94,7 +93,7 @@ def test_cvar_of_a_win_or_lose_game_follows_from_its_best_chance():
 def test_an_undeclared_measure_may_be_nested_if_it_qualifies():
     env = Tabular(*TINY, 3)
     assert solve(env, mean_deviation, "nested").optimum > solve(env, "mean").optimum
-    with pytest.raises(Unsolvable, match="not monotone"):
+    with pytest.raises(ValueError, match="not monotone"):
         solve(env, lambda z, w: mean_deviation(z, w, 3), "nested")
 
 
@@ -111,7 +110,7 @@ def test_an_undeclared_measure_may_be_nested_if_it_qualifies():
     ],
 )
 def test_what_cannot_be_solved_is_refused_with_the_reason(env, risk, objective, cause):
-    with pytest.raises(Unsolvable, match=cause):
+    with pytest.raises(ValueError, match=cause):
         solve(env, risk, objective)
 
 
@@ -127,3 +126,7 @@ def test_what_cannot_be_solved_is_refused_with_the_reason(env, risk, objective, 
 def test_bad_arrays_name_the_cause(change, cause):
     with pytest.raises(ValueError, match=cause):
         Tabular(**{"transitions": TINY[0], "costs": TINY[1]} | change)
+
+
+def test_a_multiple_of_the_mean_has_that_multiple_of_its_optimum():
+    assert solve(riskrl.Betting(rounds=1), 1.5 * riskrl.Mean()).optimum == pytest.approx(-14.4)

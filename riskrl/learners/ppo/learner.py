@@ -8,13 +8,13 @@ from torch import Tensor
 from riskrl.agent import Agent, Plan
 from riskrl.checks import number, whole
 from riskrl.learners.adam import Adam
-from riskrl.learners.base import Learner, Update
+from riskrl.learners.base import Learner, Outcome, Update
 from riskrl.learners.batches import BatchSize
+from riskrl.learners.budget.goal import Goal
+from riskrl.learners.budget.settle import settle
+from riskrl.learners.critic import Critic, advantages
 from riskrl.learners.metrics import policy_metrics
-from riskrl.learners.ppo.critic import Critic, advantages
-from riskrl.learners.ppo.goal import Goal
 from riskrl.learners.ppo.novelty import Novelty
-from riskrl.learners.ppo.settle import settle
 from riskrl.learners.ppo.snapshots import Snapshots
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
@@ -38,6 +38,8 @@ class PPO(Learner):
 
     docs/commands.md describes the settings. Those left at None follow from the env and the data.
     """
+
+    constrained, batched = True, True
 
     def __init__(
         self,
@@ -81,7 +83,7 @@ class PPO(Learner):
         if problem.cuts:  # the env names no length, so measure it
             length = play(problem, self.policy, self.goal.draw(4, 0), False).env_steps // 4
         if problem.env.branches:
-            return min(6_000_000, 800_000 * length**2)
+            return min(6_000_000, 800_000 * length**2 * round(self.policy.head.trust))
         # Short episodes run many side by side, which makes their steps cheap.
         return min(1_500_000, 200_000 * length) if length <= 50 else 700_000
 
@@ -98,7 +100,7 @@ class PPO(Learner):
         env_steps = episodes.env_steps
         if self.problem.constraint:  # exploration breaks limits that the final policy would keep
             probes = contexts[: max(2, count // 2)]
-            greedy = play(self.problem, policy, probes, greedy=done > 0)
+            greedy = play(self.problem, policy, probes, done > 0)
             goal.observe(probes, greedy.totals, progress)
             env_steps += greedy.env_steps
         else:
@@ -111,17 +113,12 @@ class PPO(Learner):
 
         if 0 < progress < _SETTLED:
             policy.encoder.fit(batch.inputs)
-            if goal.budgeted and goal.budgets.width > 0:
-                policy.cost_unit.copy_(goal.budgets.width / 1000)
+            goal.set_cost_unit(policy)
         if self.snapshots.due(progress):
             self.snapshots.take(self.agent())
         metrics = policy_metrics(policy, batch, entropy, norm)
         metrics["critic/error"] = self.critic.error.item()
-        if goal.budgeted:
-            metrics["budget/centre"] = goal.budgets.centre.item()
-        if multiplier := goal.lagrangian.multiplier:
-            metrics["constraint/multiplier"] = multiplier.value()
-        return Update(episodes, env_steps, metrics)
+        return Update(episodes, env_steps, metrics | goal.metrics())
 
     @torch.no_grad()
     def _prepare(self, batch: Steps, contexts: Tensor, progress: float) -> Lesson:
@@ -153,6 +150,7 @@ class PPO(Learner):
         policy, rows = self.policy, len(lesson.features)
         rate, bonus = self.rate * (1 - progress), self.entropy * (1 - progress) ** 2
         bonus *= policy.head.entropy_weight
+        clip = self.clip * policy.head.trust
         parts = self.minibatches or min(16, max(8, rows // 1024))
         for _ in range(self.epochs):
             for picks in torch.randperm(rows, device=self.problem.device).chunk(parts):
@@ -161,18 +159,19 @@ class PPO(Learner):
                 )
                 new, entropy = policy.head.score(policy.network(features), sample)
                 ratio = (new - old).clamp(max=10).exp()
-                clipped = ratio.clamp(1 - self.clip, 1 + self.clip)
+                clipped = ratio.clamp(max(1 - clip, 1 / (1 + 2 * clip)), 1 + clip)
                 blame = torch.maximum(ratio * advantage, clipped * advantage)
-                norm = self.actor_adam.descend((blame - bonus * entropy).mean(), rate)
-                misfit = (self.critic(features) - target).square()
+                norm = self.actor_adam.descend(
+                    (blame - bonus * entropy).mean(), rate / policy.head.trust
+                )
+                misfit = (self.critic(features)[0] - target).square()
                 self.critic_adam.descend((weight * misfit).mean(), rate)
         return entropy, norm
 
     def agent(self) -> Agent:
-        context = [self.goal.budgets.centre.item(), self.goal.lagrangian.level.item()]
-        return Agent(self.policy, Plan([context]), self.problem.discount)
+        return Agent(self.policy, Plan([self.goal.best_context()]), self.problem.discount)
 
-    def finish(self, steps: int) -> tuple[Agent, int]:
+    def finish(self, steps: int) -> Outcome:
         # Playing a tensor env costs a small part of learning from it.
         share = 1.2 if self.problem.env.branches else 0.6 if self.problem.constraint else 0.15
         earlier, episodes = (

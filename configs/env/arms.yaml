@@ -1,0 +1,2 @@
+_target_: riskrl.Arms
+costs: ???

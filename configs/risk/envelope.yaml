@@ -1,0 +1,3 @@
+_target_: riskrl.Envelope
+constraints:
+  _target_: ???

@@ -1,0 +1,1 @@
+"""`evaluate`: a trained policy beside its baselines."""

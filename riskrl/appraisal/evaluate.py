@@ -1,0 +1,145 @@
+"""`evaluate`."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from riskrl import store
+from riskrl.agent import Agent
+from riskrl.appraisal.backtest import backtest
+from riskrl.appraisal.fresh import paired, players
+from riskrl.appraisal.scores import tabulate
+from riskrl.assembly import MOST_EPISODES, make_constraint, make_env, make_risk, pick_device
+from riskrl.checks import number, whole
+from riskrl.envs.hedging import Hedging
+from riskrl.policies.policy import Body
+from riskrl.problem import Problem
+from riskrl.report.finance import draw_backtest, draw_hedge
+from riskrl.rollout import collect
+from riskrl.scoring.static import cut_notes, default_episodes
+from riskrl.seeding import Stream, seeded
+from riskrl.spaces import categories
+
+_OWN = "policy"
+
+
+def evaluate(
+    folder: str | os.PathLike,
+    *,
+    risk: Any = None,
+    measures: Sequence[Any] = (),
+    env: Any = None,
+    against: str | os.PathLike | Sequence[str | os.PathLike] = (),
+    eval_episodes: int | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    device: str = "auto",
+    body: Body | None = None,
+) -> dict[str, Any]:
+    """Score a run's policy on fresh episodes, beside baselines and the runs `against`.
+
+    `risk` replaces the run's measure, and `measures` the usual others. `env` is another env, or
+    settings to change, such as {"win": 0.7}. A portfolio on prices plays its held-out period.
+    """
+    run, seed = store.Run.open(folder), whole("seed", seed, 0)
+    config, level = run.read_config(), number("level", level, "[0.5, 1)")
+    others = [against] if isinstance(against, str | os.PathLike) else against
+    agents = {_OWN: Agent.from_data(run.agent(), body)}
+    agents |= {f"run {path}": Agent.from_data(store.Run.open(path).agent()) for path in others}
+    risks = [make_risk("measures", measure) for measure in measures]
+    objective = make_risk("risk", config["risk"] if risk is None else risk)
+
+    with contextlib.closing(make_env(_changed(config["env"], env))) as world:
+        limit = make_constraint(config["constraint"])
+        problem = Problem(world, objective, config["discount"], pick_device(device), limit)
+        for name, agent in agents.items():
+            _require_fit(name, agent, problem)
+        if world.independent:
+            _require_unseen([folder, *others], vars(world)["train_until"])
+            costs, paths = backtest(replace(problem, device=torch.device("cpu")), agents, seed)
+            own, rivals = costs.pop(_OWN), (pair for pair in costs.items())
+            pictures, extra = draw_backtest(paths), _path_figures(paths)
+        else:
+            length = (run.read_json(store.RESULT) or {}).get("episodes")
+            count = length or default_episodes(problem, problem.horizon)
+            count = whole(
+                "eval_episodes", count if eval_episodes is None else eval_episodes, 2, MOST_EPISODES
+            )
+            played = paired(players(problem, agents), count, seed)
+            _, first = next(played)
+            own, rivals = first.totals, ((name, theirs.totals) for name, theirs in played)
+            pictures, extra = {}, {"notes": cut_notes(problem, first)}
+        report = tabulate(problem, own, rivals, risks, level) | extra
+        if isinstance(option := world.source, Hedging):
+            pictures = _hedge_picture(problem, option, agents[_OWN], seed)
+            report["indifference_price"] = report["risk"] if objective.cash_additive else None
+
+    if config["objective"] == "nested":
+        report["notes"].append(
+            "These are risks of the total cost. result.json has the nested value."
+        )
+    report["plots"] = []
+    for name, picture in pictures.items():
+        with contextlib.suppress(PermissionError):  # a read-only run can still be scored
+            run.write(file := f"{store.PLOTS}/{name}{'-changed' * (env is not None)}.png", picture)
+            report["plots"].append(str(run.folder / file))
+    return report
+
+
+def _changed(stored: dict[str, Any], env: Any) -> Any:
+    if env is None or not isinstance(env, dict) or "_target_" in env:
+        return stored if env is None else env
+    changed = stored | env
+    if "kwargs" in env and isinstance(env["kwargs"], dict):
+        changed["kwargs"] = stored.get("kwargs", {}) | env["kwargs"]
+    if "fingerprint" in stored and env.keys() & {"prices", "train_until"}:
+        changed["fingerprint"] = None
+    return changed
+
+
+def _require_fit(name: str, agent: Agent, problem: Problem) -> None:
+    env, policy = problem.env, agent.policy
+    pairs = (
+        (policy.observation_space, env.observation_space),
+        (policy.action_space, env.action_space),
+    )
+    for known, met in pairs:
+        if categories(known) != categories(met):
+            raise ValueError(
+                f"the {name} knows {known}, but {env} has {met}; train a new run for it"
+            )
+
+
+def _require_unseen(folders: list[Any], until: str) -> None:
+    for folder in folders:
+        seen = store.Run.open(folder).read_config()["env"].get("train_until") or until
+        if seen > until:
+            raise ValueError(
+                f"{folder} trained on prices up to {seen}, so those after {until} are not held "
+                f"out; add env.train_until={seen}"
+            )
+
+
+def _path_figures(found: dict[str, Any]) -> dict[str, Any]:
+    rows = {
+        name: {
+            "wealth": path["wealth"][-1],
+            "turnover": path["turnover"],
+            "drawdown": path["drawdown"],
+        }
+        for name, path in found["paths"].items()
+    }
+    return {"held_out": [found["dates"][0], found["dates"][-1]], "paths": rows, "notes": []}
+
+
+def _hedge_picture(problem: Problem, option: Hedging, agent: Agent, seed: int) -> dict[str, bytes]:
+    with seeded(seed, Stream.APPRAISAL):
+        contexts = agent.plan.draw(1000, problem.device)
+        _, steps = collect(problem, agent.policy, contexts, agent.plan.greedy)
+    held, delta = agent.policy.head.action(steps.sample)[:, 0], option.delta(steps.inputs)[:, 0]
+    columns = (steps.episode, steps.time, delta, held)
+    return draw_hedge(*(column.cpu().numpy() for column in columns))

@@ -1,0 +1,100 @@
+"""Bandits: one choice among arms whose cost distributions are known to the env."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from riskrl.envs.base import Env, Transition
+
+_BINS = 2**17  # a continuous arm is tabulated in this many
+
+
+class ArmsEnv(Env):
+    """A subclass sets `action_space`, and writes `quantile` and `law`."""
+
+    observation_space = spaces.Discrete(1)
+    action_space: spaces.Discrete
+    horizon = 1
+
+    @abstractmethod
+    def quantile(self, arm: np.ndarray, level: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def law(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
+        """Ascending costs, and their chances."""
+
+    def risks(self, risk: Any) -> Tensor:
+        return torch.stack([risk(*self.law(arm)) for arm in range(self.action_space.n)])
+
+    def reset(self, noise: Tensor) -> Tensor:
+        return torch.zeros_like(noise)
+
+    def step(self, state: Tensor, action: Tensor, noise: Tensor) -> Transition:
+        costs = self.quantile(action.cpu().numpy(), noise[:, 0].double().cpu().numpy())
+        return state, torch.from_numpy(costs).to(state.device), None
+
+
+@dataclass
+class BetaArms(ArmsEnv):
+    """Beta costs. Of the usual five, the fourth has the best mean, and the first is safest."""
+
+    shapes: Any = ((20, 30), (10, 12), (3, 6), (1, 2.5), (2, 2))
+
+    cost_range = (0.0, 1.0)
+
+    def __post_init__(self) -> None:
+        self._shapes = np.array(self.shapes, float)
+        if self._shapes.shape[1:] != (2,) or len(self._shapes) < 2 or not (self._shapes > 0).all():
+            raise ValueError("env.shapes must be two or more positive pairs, such as [[2,5],[1,3]]")
+        self.action_space = spaces.Discrete(len(self._shapes))
+
+    def quantile(self, arm: np.ndarray, level: np.ndarray) -> np.ndarray:
+        from scipy import special  # it loads slowly, and few envs need it
+
+        return special.betaincinv(*self._shapes[arm].T, level)
+
+    def law(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
+        from scipy import special
+
+        edges = (1 - np.cos(np.linspace(0, np.pi, _BINS + 1))) / 2
+        chances = np.diff(special.betainc(*self._shapes[arm], edges)).clip(0)
+        return (edges[1:] + edges[:-1]) / 2, chances
+
+
+@dataclass(eq=False)
+class Arms(ArmsEnv):
+    """Your own arms: each a list of equally likely costs or, from Python, a SciPy distribution."""
+
+    costs: Any
+
+    def __post_init__(self) -> None:
+        try:
+            self._arms: list[Any] = [
+                x if hasattr(x, "ppf") else np.sort(np.array(x, float)) for x in self.costs
+            ]
+            ends = np.array([x.support() if hasattr(x, "ppf") else x[[0, -1]] for x in self._arms])
+        except (TypeError, ValueError, IndexError):
+            ends = np.empty(0)
+        if len(ends) < 2 or ends.ndim != 2 or np.isnan(ends).any():
+            raise ValueError("env.costs must be two or more lists of costs, such as [[0,1],[0.4]]")
+        self.cost_range = float(ends.min()), float(ends.max())
+        self.action_space = spaces.Discrete(len(self._arms))
+
+    def quantile(self, arm: np.ndarray, level: np.ndarray) -> np.ndarray:
+        costs = np.empty_like(level)
+        for number in np.unique(arm):
+            law, levels = self._arms[number], level[arm == number]
+            drawn = law.ppf(levels) if hasattr(law, "ppf") else law[(levels * len(law)).astype(int)]
+            costs[arm == number] = drawn
+        return costs
+
+    def law(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
+        if not hasattr(law := self._arms[arm], "ppf"):
+            return law, np.full(len(law), 1 / len(law))
+        edges = (1 - np.cos(np.linspace(0, np.pi, _BINS + 1))) / 2
+        return law.ppf((edges[1:] + edges[:-1]) / 2), np.diff(edges)

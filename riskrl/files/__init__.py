@@ -1,0 +1,1 @@
+"""Tables of prices and outcomes, read as people save them."""

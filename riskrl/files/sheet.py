@@ -1,0 +1,35 @@
+"""A delimited file as a grid of text."""
+
+import io
+import os
+from pathlib import Path
+
+import clevercsv
+import pandas as pd
+from bs4 import UnicodeDammit
+
+MOST_BYTES = 500_000_000
+
+
+def read_sheet(path: str | os.PathLike) -> pd.DataFrame:
+    """Without empty rows and columns. The index is the row number that a spreadsheet shows."""
+    path = Path(path).expanduser()
+    if (size := path.stat().st_size) > MOST_BYTES:
+        raise ValueError(f"it has {size:,} bytes, and the limit is {MOST_BYTES:,}; split it")
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    if not text.strip() or "\0" in text:
+        raise ValueError("it holds no text; save the table as CSV")
+    lines = text[:4000].splitlines()[:60] + text[-200_000:].splitlines()[-3:][:-1]
+    sample = "\n".join(line[:1000] for line in lines if line.strip())
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
+    separator = (dialect and dialect.delimiter) or "\x1f"
+    width = 1 + max(line.count(separator) for line in text[:500_000].splitlines())
+    grid = pd.read_csv(
+        io.StringIO(text), sep=separator, header=None, names=range(width), index_col=False,
+        dtype=object, na_filter=False, skip_blank_lines=False, skipinitialspace=True,
+    )  # fmt: skip
+    grid.index += 1
+    filled = grid.to_numpy() != ""
+    grid = grid.loc[filled.any(1), filled.any(0)]
+    grid.attrs["separator"] = separator
+    return grid

@@ -1,0 +1,1 @@
+"""A static risk as an ordinary decision problem on states that carry a budget."""

@@ -1,0 +1,111 @@
+"""The gradient of a static risk through a differentiable env."""
+
+import torch
+from torch import Tensor
+
+from riskrl.agent import Plan
+from riskrl.checks import number, whole
+from riskrl.envs.base import draw_noise
+from riskrl.evaluation import estimate
+from riskrl.learners.adam import Adam
+from riskrl.learners.base import Learner, Update
+from riskrl.learners.metrics import action_metrics
+from riskrl.policies.policy import Policy
+from riskrl.problem import Problem
+from riskrl.risk.base import Risk, WeightedSum
+from riskrl.risk.influence import gradients, influence, tail_share
+from riskrl.rollout import Episodes, collect, unroll
+
+_IN_TAIL = 20
+_MOST_STEPS = 1_000_000  # held in one graph
+
+
+class Pathwise(Learner):
+    """Back-propagates the risk through whole episodes. The default for a differentiable env.
+
+    The run is spread over about `updates` batches. A `constant` policy ignores what it sees.
+    """
+
+    constrained = batched = True
+    needs = ("a differentiable env",)
+    units: Tensor  # the size of each measure's influence in the first batch
+    multiplier: Tensor  # in those units
+
+    def __init__(
+        self,
+        problem: Problem,
+        policy: Policy,
+        *,
+        rate: float = 0.01,
+        updates: int = 300,
+        constant: bool = False,
+    ) -> None:
+        super().__init__(problem, policy)
+        self.rate = number("learner.rate", rate, "(0, inf)")
+        self.updates, self.constant = whole("learner.updates", updates), constant
+        self.risks = risks = (
+            [problem.risk, problem.constraint.risk] if problem.constraint else [problem.risk]
+        )
+        self.shares = [tail_share(risk) for risk in risks]
+        self.adam = Adam(policy.network.parameters())
+        self.register_buffer("units", torch.zeros(len(risks), dtype=torch.float64))
+        self.register_buffer("multiplier", torch.zeros((), dtype=torch.float64))
+
+    def default_steps(self) -> int:
+        horizon = self.problem.horizon
+        episodes = max(min(40_000 / horizon, 10_000), 100 / min(self.shares))
+        return self.updates * int(min(episodes * horizon, _MOST_STEPS / 2))
+
+    def step(self, done: int, steps: int) -> Update:
+        problem, policy, progress = self.problem, self.policy, done / steps
+        wanted = max(steps / self.updates / problem.horizon, _IN_TAIL / min(self.shares))
+        count = max(2, int(min(wanted, min(steps - done, _MOST_STEPS) / problem.horizon + 1)))
+        contexts = Plan().draw(count, problem.device)
+        if progress < 0.05 and not self.constant:
+            policy.encoder.fit(collect(problem, policy, contexts[:256], done > 0)[1].inputs)
+
+        noise = draw_noise(problem.env, (problem.horizon + 1) * count, problem.device)
+        noise = noise.view(problem.horizon + 1, count, -1)
+        # Where only the tail has a gradient, find it first and replay it alone.
+        sparse = max(self.shares) < 0.4
+        with torch.set_grad_enabled(not sparse):
+            episodes = unroll(problem, policy, contexts, noise)
+        totals = episodes.totals
+        blame = gradients(self._risk(totals.detach()), totals)[0]
+        if sparse:
+            rows = (blame != 0).index_fill_(0, blame.argmax(), True).nonzero()[:, 0]
+            totals, blame = (
+                unroll(problem, policy, contexts[rows], noise[:, rows]).totals,
+                blame[rows],
+            )
+        if not totals.requires_grad:
+            raise ValueError(f"no gradient reaches the actions of {problem.env}; use learner=ppo")
+        rate = self.rate * min(1, 0.2 + 20 * progress) * (1 - progress)
+        norm = self.adam.descend(blame @ totals, rate)
+
+        metrics = {"policy/gradient_norm": norm.item()}
+        with torch.no_grad():  # of the first step
+            seen = problem.env.observe(problem.env.reset(noise[0, :64]))
+            inputs = policy.inputs(seen, 0, contexts[:64, 0], contexts[:64])
+            metrics |= action_metrics(policy, policy.choose(inputs, True))
+        if problem.constraint:
+            metrics["constraint/multiplier"] = float(
+                self.multiplier * self.units[0] / self.units[1]
+            )
+        played = Episodes(episodes.totals.detach(), episodes.env_steps, episodes.cut)
+        return Update(played, episodes.env_steps, metrics)
+
+    def _risk(self, totals: Tensor) -> Risk:
+        """What this batch descends: under a constraint, an augmented Lagrangian."""
+        risks = [risk.smoothed(len(totals)) for risk in self.risks]
+        if not self.units.all():
+            sizes = torch.stack([influence(risk, totals).abs().mean() for risk in risks])
+            self.units.copy_(sizes.where(sizes > 0, totals.abs().mean() + 1e-9))
+        units = self.units.tolist()
+        if (constraint := self.problem.constraint) is None:
+            return (1 / units[0]) * risks[0]
+        # Clear of the limit by a batch's standard error, which fresh episodes can confirm.
+        found = estimate(constraint.risk, totals)
+        excess = (found.value + found.error - constraint.limit) / units[1]
+        weight = max(0, self.multiplier.add_(0.1 * excess).clamp_(0, 100).item() + 2 * excess)
+        return WeightedSum(risks, [1 / (1 + weight) / units[0], weight / (1 + weight) / units[1]])

@@ -1,0 +1,71 @@
+"""What bandit and tabular learners share: replicas side by side, in NumPy, and exact regret."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+
+from riskrl.agent import Agent, Plan
+from riskrl.checks import whole
+from riskrl.learners.base import Learner, Outcome, Update
+from riskrl.policies.lookup import Lookup
+from riskrl.policies.policy import Policy
+from riskrl.problem import Problem
+from riskrl.rollout import Episodes
+
+_UPDATES = 100
+
+
+class RegretLearner(Learner):
+    """`steps` counts one replica's. The first replica's policy is the one reported."""
+
+    def __init__(self, problem: Problem, policy: Policy, replicas: int) -> None:
+        super().__init__(problem, policy)
+        self.replicas = whole("learner.replicas", replicas, 1, 10_000)
+        self.arrays = {"regret": np.zeros(self.replicas)}  # all that a resume needs
+
+    @abstractmethod
+    def play(self, count: int, steps: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+        """Learn for about `count` steps of `steps`. Returns the episodes' costs and the steps."""
+
+    @abstractmethod
+    def recommended(self) -> tuple[torch.Tensor, np.ndarray]:
+        """The states' observations, and the [times, states] best actions by the data so far."""
+
+    def step(self, done: int, steps: int) -> Update:
+        rng = np.random.default_rng(np.random.randint(2**32, size=4))
+        costs, taken = self.play(min(-(steps // -_UPDATES), steps - done), steps, rng)
+        regret = self.arrays["regret"]
+        metrics = {"mean": regret.mean(), "least": regret.min(), "most": regret.max()}
+        metrics["deviation"] = self._deviation()
+        episodes = Episodes(torch.from_numpy(costs).flatten(), taken * self.replicas, 0)
+        return Update(episodes, taken, {f"regret/{k}": float(x) for k, x in metrics.items()})
+
+    def agent(self) -> Agent:
+        seen, actions = self.recommended()
+        spaces = self.policy.observation_space, self.policy.action_space
+        with torch.device("cpu"):
+            policy = Lookup(*spaces, self.policy.body, seen, torch.from_numpy(actions))
+        policy.network.load_state_dict(self.policy.network.state_dict())
+        return Agent(policy.to(self.problem.device), Plan(), self.problem.discount)
+
+    def finish(self, steps: int) -> Outcome:
+        regret = {"regret": float(self.arrays["regret"].mean()), "replicas": self.replicas}
+        return Outcome(self.agent(), 0, regret | {"regret_deviation": self._deviation()})
+
+    def _deviation(self) -> float:
+        return float(self.arrays["regret"].std(ddof=self.replicas > 1))
+
+    def get_extra_state(self) -> Any:
+        return {name: torch.from_numpy(array) for name, array in self.arrays.items()}
+
+    def set_extra_state(self, state: Any) -> None:
+        for name, tensor in state.items():
+            self.arrays[name][...] = tensor.numpy()
+
+
+def least_at_random(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The place of the least value on the last axis, with ties broken at random."""
+    tied = values <= values.min(-1, keepdims=True) + 1e-12 * np.abs(values).max()
+    return (tied * (1 + rng.random(values.shape))).argmax(-1)

@@ -1,0 +1,1 @@
+"""Learners that replay stored steps, and the actor and critics that they share."""

@@ -1,0 +1,113 @@
+"""A nested-risk critic for envs that can restart from a state."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
+
+from riskrl.envs.base import Outcomes
+from riskrl.evaluation import estimate
+from riskrl.learners.critic import Critic
+from riskrl.learners.replay.actor import Actor
+from riskrl.learners.replay.markov import MarkovCritic
+from riskrl.learners.replay.memory import Memory
+from riskrl.learners.soap import Soap
+from riskrl.policies.policy import Policy
+from riskrl.problem import Problem
+from riskrl.risk.influence import gradients
+from riskrl.risk.moments import Mean
+
+_ROUND = 16_000  # env steps
+
+
+class Branching(MarkovCritic):
+    """Applies the measure to many outcomes of each action. Rival actions share their draws."""
+
+    method = "the critic's estimate, corrected along fresh worst-case paths"
+
+    def __init__(self, problem: Problem, policy: Policy) -> None:
+        super().__init__(problem, policy)
+        self.critic = Critic(policy.body, policy.encoder.size).to(problem.device)
+        self.optimiser = Soap(self.critic.parameters())
+        wanted = max(4 / self.tail_share, 8 * min(problem.env.noise_size + 1, 4))
+        self.draws = min(1024, 1 << (round(wanted) - 1).bit_length())  # of one state and action
+
+    def default_steps(self) -> int:
+        return 25_000_000
+
+    def schedule(self, steps: float) -> tuple[float, float]:
+        return steps / 40, steps / _ROUND
+
+    @torch.no_grad()
+    def values(self, features: Tensor, actor: Actor | None = None) -> Tensor:
+        return self.critic.values(features)
+
+    def learn(self, memory: Memory, actor: Actor, progress: float, rate: float) -> int:
+        env, probe = self.problem.env, memory.sample(1)
+        width = env.branch(probe.state, probe.action.unsqueeze(0), self.draws).cost.numel()
+        seen = memory.sample(max(8, _ROUND // (width * actor.tried)))
+        features = self.features(seen.state, seen.time)
+        found: list[tuple[Outcomes, Tensor]] = []
+
+        def judge(actions: Tensor) -> Tensor:
+            branches, costs = self._backup(seen.state, seen.time, actions, self.draws)
+            found.append((branches, costs))
+            return self.problem.risk(costs, branches.chance).view(len(actions), -1)
+
+        value = actor.improve(features, judge, progress, rate)
+        with torch.no_grad():
+            target = self.critic.follow(value)
+        parts = max(1, len(target) // 128)
+        for rows, aim in zip(features.chunk(parts), target.chunk(parts), strict=True):
+            # Far states have large values, whose squared errors would drown all others.
+            self.optimiser.descend(smooth_l1_loss(self.critic(rows)[0], aim, beta=0.02), rate)
+
+        if not actor.listed:  # the worst case visits states that episodes seldom do
+            state, going = (x[: len(features)] for x in self._worst_case(*found[0]))
+            going = (going & self._within(seen.time + 1)).nonzero()[:, 0]
+            memory.add(seen._replace(state=state, time=seen.time + 1).rows(going))
+        return len(target) * width * actor.tried
+
+    @torch.no_grad()
+    def estimate(self, actor: Actor) -> dict[str, Any]:
+        """Adds up the critic's Bellman errors along paths drawn as the measure weighs outcomes.
+
+        That cancels the critic's error to first order. What is left tends to be too low.
+        """
+        problem, draws = self.problem, 4 * self.draws
+        state, time = self.starts(max(32, min(1000, 2_000_000 // (draws * problem.horizon))))
+        total = self.values(self.features(state, time))
+        weight = torch.ones_like(total)
+        for _ in range(problem.horizon):
+            features = self.features(state, time)
+            branches, costs = self._backup(state, time, actor.greedy(features)[None], draws)
+            total += weight * (problem.risk(costs, branches.chance) - self.values(features))
+            after, going = self._worst_case(branches, costs)
+            weight, time = weight * going * problem.discount, time + 1
+            state = after.where(weight.unsqueeze(-1) > 0, state)
+        found = estimate(Mean(), total)
+        return {"risk": found.value, "interval": list(found.interval()), "method": self.method}
+
+    def _worst_case(self, branches: Outcomes, costs: Tensor) -> tuple[Tensor, Tensor]:
+        """A next state for each row, drawn as the measure weighs them, and whether it goes on."""
+        blame = gradients(self.problem.risk, costs, branches.chance)[0].clamp(min=0)
+        picked = torch.arange(len(costs), device=costs.device), blame.multinomial(1)[:, 0]
+        return branches.state[picked], blame[
+            picked
+        ] > 0 if branches.done is None else ~branches.done[picked]
+
+    def _within(self, time: Tensor) -> Tensor:
+        return (time < self.problem.horizon) | self.problem.endless
+
+    def _backup(
+        self, state: Tensor, time: Tensor, actions: Tensor, draws: int
+    ) -> tuple[Outcomes, Tensor]:
+        """The outcomes of [m, n] actions, and their [m * n, K] cost + discount V(s')."""
+        problem, branches = self.problem, self.problem.env.branch(state, actions, draws)
+        time = (time + 1).repeat(len(actions)).unsqueeze(-1).expand_as(branches.cost)
+        later = self.values(self.features(branches.state.flatten(0, 1), time.flatten()))
+        going = self._within(time)
+        if branches.done is not None:
+            going = going & ~branches.done
+        return branches, branches.cost + problem.discount * later.view_as(time).where(going, 0)

@@ -1,0 +1,64 @@
+"""What the two critics of nested risk have in common."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from riskrl.envs.base import draw_noise
+from riskrl.learners.replay.actor import Actor
+from riskrl.learners.replay.memory import Memory, Transitions
+from riskrl.policies.policy import CONTEXT_SIZE, Policy
+from riskrl.problem import Problem
+from riskrl.risk.influence import tail_share
+
+
+class MarkovCritic(nn.Module, ABC):
+    """Learns V(s) = risk(cost + discount V(s')) for the actor's greedy policy."""
+
+    method: str  # how `estimate` gets its figure
+
+    def __init__(self, problem: Problem, policy: Policy) -> None:
+        super().__init__()
+        self.problem, self._policy = problem, (policy,)  # in a tuple, it is not stored twice
+        self.tail_share = tail_share(problem.risk)
+
+    @abstractmethod
+    def default_steps(self) -> int: ...
+
+    @abstractmethod
+    def schedule(self, steps: float) -> tuple[float, float]:
+        """Of an update's env steps, those to explore with; and its rounds of learning."""
+
+    @abstractmethod
+    def values(self, features: Tensor, actor: Actor) -> Tensor: ...
+
+    @abstractmethod
+    def learn(self, memory: Memory, actor: Actor, progress: float, rate: float) -> int:
+        """One round for itself and the actor. Returns the env steps taken."""
+
+    def inputs(self, observation: Tensor, time: Tensor) -> Tensor:
+        """With no cost so far, and no time if there is no end. The encoder ignores a column that
+        has never varied, so the agent stays Markov whatever it is told later."""
+        zeros = observation.new_zeros(len(observation), CONTEXT_SIZE, dtype=torch.float64)
+        time = 0 * time if self.problem.endless else time
+        return self._policy[0].inputs(observation, time, zeros[:, 0], zeros)
+
+    def features(self, state: Tensor, time: Tensor) -> Tensor:
+        return self._policy[0].encoder(self.inputs(self.problem.env.observe(state), time))
+
+    def fit_inputs(self, seen: Transitions) -> None:
+        self._policy[0].encoder.fit(self.inputs(self.problem.env.observe(seen.state), seen.time))
+
+    def starts(self, count: int) -> tuple[Tensor, Tensor]:
+        """Fresh first states, and their time."""
+        env, device = self.problem.env, self.problem.device
+        state = env.reset(draw_noise(env, min(count, env.width), device))
+        return state, torch.zeros(len(state), dtype=torch.long, device=device)
+
+    @torch.no_grad()
+    def estimate(self, actor: Actor) -> dict[str, Any]:
+        """The policy's nested value."""
+        value = float(self.values(self.features(*self.starts(4096)), actor).mean())
+        return {"risk": value, "interval": None, "method": self.method}

@@ -1,0 +1,123 @@
+"""A network that learns the distribution of an outcome, given the state and the action."""
+
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+from torch.special import ndtri
+
+from riskrl.learners.replay.memory import Transitions
+from riskrl.learners.soap import Soap
+from riskrl.policies.encoder import Encoder
+from riskrl.policies.policy import Body, Network, Policy
+from riskrl.spaces import categories
+
+MINIBATCH = 256
+
+
+class Belief(NamedTuple):
+    """About n outcomes."""
+
+    mean: Tensor
+    spread: Tensor  # the mean distance from it
+    value: Tensor  # one more expectation, of the learner's choosing
+    atoms: Tensor  # [n, atoms]
+
+
+class _WithSines(nn.Module):
+    """The body also sees waves in learnt directions: risk bends sharply along lines of its own."""
+
+    def __init__(self, body: Body, inputs: int) -> None:
+        super().__init__()
+        self.directions, self.body = nn.Linear(inputs, 32), body(inputs + 32)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.body(torch.cat([features, (6 * self.directions(features)).sin()], 1))
+
+
+class QuantileCritic(nn.Module):
+    """Quantile regression (Dabney et al., 2018), with atoms that crowd towards both tails.
+
+    The network gives a mean, a log spread, and all else in units of that spread. So an almost sure
+    outcome is learnt as precisely as a wild one, and far quantiles settle as fast as the median.
+    """
+
+    levels: Tensor
+    weights: Tensor
+    unit: Tensor
+
+    def __init__(self, policy: Policy, atoms: int) -> None:
+        super().__init__()
+        edges = (1 - torch.linspace(0, torch.pi, atoms + 1, dtype=torch.float64).cos()) / 2
+        levels = (edges[1:] + edges[:-1]).float().unsqueeze(-1) / 2
+        self.register_buffer("weights", edges.diff(), persistent=False)
+        self.register_buffer("levels", levels, persistent=False)
+        self.register_buffer("unit", torch.zeros((), dtype=torch.float64))
+        # A discrete action enters as a number too, since its neighbours are often alike.
+        self.twice = isinstance(policy.action_space, spaces.Discrete | spaces.MultiDiscrete)
+        columns = categories(policy.action_space)
+        self.encoder = Encoder(columns + [0] * len(columns) * self.twice, [])
+        self.network = Network(
+            partial(_WithSines, policy.body),
+            policy.encoder.size + self.encoder.size,
+            3 + atoms,
+        )
+        self.network.bias.data[3:] = ndtri(levels).asinh()
+        self.to(policy.cost_unit.device)
+        self.optimiser = Soap(self.network.parameters())
+
+    def fit_actions(self, seen: Transitions) -> None:
+        self.encoder.fit(self._columns(seen.action))
+
+    def pairs(self, features: Tensor, actions: Tensor) -> Tensor:
+        return torch.cat([features, self.encoder(self._columns(actions))], 1)
+
+    def every_pair(self, features: Tensor, actions: Tensor) -> Tensor:
+        """[n, size] features with each of [m, n, ...] actions -> [m * n, size]"""
+        return self.pairs(features.repeat(len(actions), 1), actions.flatten(0, 1))
+
+    @torch.no_grad()
+    def forward(self, pairs: Tensor, atoms: bool = True) -> Belief:
+        outputs = self.network(pairs, slice(None if atoms else 3)).double()
+        mean, spread = self.unit * outputs[0], self.unit * _spread(outputs)
+        shape = outputs[3:].clamp(-12, 12).sinh()
+        return Belief(mean, spread, mean + spread * outputs[2], (mean + spread * shape).T)
+
+    def learn(self, pairs: Tensor, outcomes: Tensor, rate: float, values: Tensor | None) -> None:
+        """From [n, k] equally likely outcomes, and any [n] targets for the `value`."""
+        if self.unit == 0:
+            self.unit.copy_(outcomes.abs().mean())
+        self._follow(outcomes)
+        unit = self.unit.where(self.unit > 0, 1)
+        values = outcomes.mean(1) if values is None else values
+        columns = pairs, (outcomes / unit).float(), (values / unit).float()
+        for rows, seen, value in zip(*(x.split(MINIBATCH) for x in columns), strict=True):
+            outputs = self.network(rows)
+            with torch.no_grad():  # each output's slope is simpler than its loss
+                mean, spread = outputs[0], _spread(outputs)
+                errors = ((seen.T - mean) / spread).clamp(-300, 300)
+                below = (errors.asinh().unsqueeze(1) < outputs[3:]).float().mean(0)
+                miss = outputs[2] - ((value - mean) / spread).clamp(-300, 300)
+                moments = [-errors.mean(0), 0.3 * (1 - errors.abs().mean(0)), 0.03 * miss]
+                pinball = (below - self.levels) / (self.levels * (1 - self.levels)).sqrt()
+                slopes = torch.cat([torch.stack(moments), 0.3 / len(below) * pinball])
+            self.optimiser.descend((slopes * outputs).sum() / (10 * len(rows)), rate)
+
+    @torch.no_grad()
+    def _follow(self, outcomes: Tensor) -> None:
+        """Adapt the unit to the outcomes' size, leaving the predictions as they are."""
+        if (size := outcomes.abs().mean()) > 0:
+            ratio = (size / self.unit).clamp(0.5, 2) ** 0.05
+            self.network.weight[0] /= ratio
+            self.network.bias[0] /= ratio
+            self.network.bias[1] -= ratio.log()
+            self.unit.mul_(ratio)
+
+    def _columns(self, actions: Tensor) -> Tensor:
+        return actions.float().view(len(actions), -1).repeat(1, 1 + self.twice)
+
+
+def _spread(outputs: Tensor) -> Tensor:
+    return nn.functional.softplus(outputs[1]) + 1e-3

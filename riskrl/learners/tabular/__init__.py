@@ -1,0 +1,1 @@
+"""Learners that count transitions in a finite problem."""

@@ -1,0 +1,33 @@
+"""A policy that looks its action up in a table."""
+
+import torch
+from gymnasium.spaces import Space
+from torch import Tensor
+
+from riskrl.policies.policy import Body, Policy
+
+
+class Lookup(Policy):
+    """`actions[time, state]`, the last time standing for all later ones. It uses no network."""
+
+    observations: Tensor
+    actions: Tensor
+
+    def __init__(
+        self, observations: Space, actions: Space, body: Body, seen: Tensor, table: Tensor
+    ) -> None:
+        super().__init__(observations, actions, "softmax", body)
+        self.register_buffer("observations", seen.float())
+        self.register_buffer("actions", table)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        columns = self.observations.shape[1]
+        # Roots of unlike numbers give each state a key of its own.
+        mix = (torch.arange(columns, device=inputs.device).double() + torch.pi).sqrt()
+        keys, order = (self.observations.double() @ mix).sort()
+        state = order[
+            torch.searchsorted((keys[1:] + keys[:-1]) / 2, inputs[:, :columns].double() @ mix)
+        ]
+        time = inputs[:, columns].long().clamp(max=len(self.actions) - 1)
+        choices = torch.arange(self.head.size, device=inputs.device).unsqueeze(-1)
+        return 100.0 * (choices == self.actions[time, state])

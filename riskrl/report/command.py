@@ -1,0 +1,67 @@
+"""The command that trains a stored config again."""
+
+import inspect
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from riskrl import presets, recipes
+
+# For each key: its group of presets, and one without parameters that a user's class can replace.
+_GROUPS = {
+    "env": ("env", "betting"),
+    "risk": ("risk", "mean"),
+    "constraint": ("risk", "mean"),
+    "learner": ("learner", "ppo"),
+}
+_USUAL = {"objective": "static", "eval_episodes": None, "device": "auto", "threads": 1}
+
+
+def command_for(config: dict[str, Any]) -> str | None:
+    """None if some part has no name, as a lambda has none."""
+    if "_unnamed_" in str(config) or "_array_" in str(config):
+        return None
+    words = []
+    for key, (group, blank) in _GROUPS.items():
+        if recipe := config[key]:
+            named = {presets.preset(group, n).get("_target_"): n for n in presets.names(group)}
+            name = named.get(recipe["_target_"])
+            words += [
+                f"{key}={name or blank}",
+                *_settings(key, _unusual(recipe) if name else recipe),
+            ]
+    body = config["policy"]["body"]
+    words.append(f"policy={config['policy']['head']}")
+    words += _settings("policy.body", _unusual(body) if body["_target_"] == "riskrl.MLP" else body)
+    for key in ("discount", "seed", "steps", *_USUAL):
+        words += _settings(key, config[key]) if config[key] != _USUAL.get(key) else []
+    return shlex.join(["riskrl", "train", *words])
+
+
+def _unusual(recipe: recipes.Recipe) -> dict[str, Any]:
+    parameters = inspect.signature(recipes.find(recipe["_target_"])).parameters
+    usual = {name: recipes.describe(p.default) for name, p in parameters.items()}
+    return {k: x for k, x in recipes.arguments(recipe).items() if k not in usual or x != usual[k]}
+
+
+def _settings(key: str, value: Any) -> Iterator[str]:
+    if not isinstance(value, dict):
+        yield f"{key}={_spelt(value)}"
+        return
+    for name, item in value.items():
+        if name != "_partial_":
+            yield from _settings(f"{key}.{name}", item)
+
+
+def _spelt(value: Any) -> str:
+    """In the grammar of Hydra's overrides."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_spelt(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_spelt, value))}]"
+    if isinstance(value, str) and not re.fullmatch(r"[A-Za-z/_][\w./:-]*", value):
+        return '"' + value.replace('"', '\\"').replace("${", "\\${") + '"'
+    return (
+        "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    )

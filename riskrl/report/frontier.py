@@ -1,0 +1,143 @@
+"""A sweep's pictures and tables."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from riskrl.report.canvas import COST, canvas, png
+from riskrl.report.plots import column, tail_curve
+
+_MOST_NAMED = 10  # policies in a legend, and measures in the cross table
+
+
+def _some(items: list[Any]) -> list[Any]:
+    places = np.linspace(0, len(items) - 1, min(len(items), _MOST_NAMED))
+    return [items[round(place)] for place in places]
+
+
+def _shown(pair: list[float] | None) -> str:
+    return (
+        ""
+        if pair is None
+        else f"{pair[0] + 0:.5g}" + f" ± {pair[1]:.2g}" * (pair[1] > 1e-9 * abs(pair[0]))
+    )
+
+
+def frontier_table(sweep: dict[str, Any]) -> list[list[str]]:
+    """Its first row is the heading. Columns that would be empty are left out."""
+    rows = [["policy", "seeds", "own risk", "mean", "optimum", "gap", "regret", "limit"]]
+    for group in sweep["groups"]:
+        best = group["optimum"]
+        gap = best is not None and round(group["risk"][0] - best, 12)
+        exact = ["", ""] if best is None else [f"{best + 0:.5g}", f"{gap + 0:.3g}"]
+        scores = [_shown(group["risk"]), _shown(group["mean"]), *exact, _shown(group["regret"])]
+        rows.append([group["name"], str(len(group["runs"])), *scores, group["verdicts"]])
+    kept = [cells for cells in zip(*rows, strict=True) if any(cells[1:])]
+    return [list(row) for row in zip(*kept, strict=True)]
+
+
+def cross_table(sweep: dict[str, Any]) -> list[list[str]]:
+    measures, rows = _some(sweep["measures"]), []
+    for group in sweep["groups"]:
+        cells = [
+            f"{group['under'][m][0] + 0:.5g}" + " *" * (m == group["measure"]) for m in measures
+        ]
+        rows.append([group["name"], *cells, group["beaten_by"] or ""])
+    return [["policy", *measures, "beaten at its own (*) by"], *rows]
+
+
+def draw_sweep(sweep: dict[str, Any]) -> dict[str, bytes]:
+    drawers = {
+        "frontier": ("Each policy under its own measure", _frontier),
+        "yardstick": ("All policies under one measure", _yardstick),
+        "costs": ("Total costs, with each policy's tail marked", _costs),
+        "learning": ("Learning, first seed", _learning),
+    }
+    if len(sweep["measures"]) < 2:
+        del drawers["yardstick"]
+    pictures = {}
+    for name, (title, draw) in drawers.items() if sweep["groups"] else ():
+        figure, (axes,) = canvas(title)
+        draw(axes, sweep)
+        longest = max(len(group["name"]) for group in _some(sweep["groups"]))
+        pictures[name] = png(figure, max(1, min(3, 75 // (longest + 6))))
+    return pictures
+
+
+def _points(axes: Axes, groups: list[dict[str, Any]], risks: list[list[float]]) -> None:
+    named = {group["name"]: f"C{i}" for i, group in enumerate(_some(groups))}
+    for group, (risk, width) in zip(groups, risks, strict=True):
+        name, (mean, height) = group["name"], group["mean"]
+        style = (
+            {"color": named[name], "label": f" {name[:70]}"}
+            if name in named
+            else {"color": "0.7", "zorder": 1}
+        )
+        axes.errorbar(risk, mean, height, width, "o", markersize=5, linewidth=1, **style)
+    axes.set(ylabel="mean cost (lower is better)")
+
+
+def _frontier(axes: Axes, sweep: dict[str, Any]) -> None:
+    groups = sweep["groups"]
+    exact = sorted(
+        {(g["optimum"], g["optimal_mean"]) for g in groups if g["optimal_mean"] is not None}
+    )
+    if exact:
+        joined = len({str(g["runs"][0]["config"]["env"]) for g in groups}) == 1
+        axes.plot(
+            *zip(*exact, strict=True),
+            ":x" if joined else "x",
+            color="black",
+            label="exact optima",
+            zorder=3,
+        )
+    unplaced = [
+        g["optimum"] for g in groups if g["optimum"] is not None and g["optimal_mean"] is None
+    ]
+    for i, best in enumerate(dict.fromkeys(unplaced)):
+        axes.axvline(
+            best,
+            color="black",
+            linestyle=":",
+            linewidth=0.7,
+            label="least possible risk" * (i == 0),
+        )
+    _points(axes, groups, [group["risk"] for group in groups])
+    axes.set(xlabel="risk, with 95% intervals over seeds")
+
+
+def _yardstick(axes: Axes, sweep: dict[str, Any]) -> None:
+    groups, measure = sweep["groups"], sweep["yardstick"]
+    _points(axes, groups, [group["under"][measure] for group in groups])
+    axes.set_xlabel(f"{measure}, with 95% intervals over seeds", parse_math=False)
+
+
+def _costs(axes: Axes, sweep: dict[str, Any]) -> None:
+    ends = []
+    for i, group in enumerate(_some(sweep["groups"])):
+        curves = group["runs"][0]["curves"]
+        share, costs = tail_curve(curves)
+        axes.plot(share, costs, color=f"C{i}", linewidth=1, label=f" {group['name'][:70]}")
+        inside = (share <= 100 * curves["tail"]) & (curves["tail"] < 1)
+        axes.plot(share[inside], costs[inside], color=f"C{i}", linewidth=4, alpha=0.5)
+        ends.append((costs[-len(costs) // 10], costs[0]))
+    best, worst = np.median([low for low, _ in ends]), max(high for _, high in ends)
+    if best < worst:  # a bold policy's rare gains would flatten every tail
+        axes.set_ylim(best - 0.05 * (worst - best), worst + 0.05 * (worst - best))
+    axes.set(xlabel="episodes of the first seed, worst first (%)", ylabel=COST)
+
+
+def _learning(axes: Axes, sweep: dict[str, Any]) -> None:
+    tags = {
+        "regret/mean": "regret so far",
+        "critic/nested_value": "the critic's nested value",
+        "train/risk": "own risk, while exploring",
+    }
+    firsts = [(group["name"], group["runs"][0]["curves"]) for group in _some(sweep["groups"])]
+    tag = next(tag for tag in tags if all(tag in curves["history"][0] for _, curves in firsts))
+    for name, curves in firsts:
+        axes.plot(
+            column(curves, "env_steps"), column(curves, tag), linewidth=1, label=f" {name[:70]}"
+        )
+    axes.set(xlabel="env steps", ylabel=tags[tag])

@@ -1,0 +1,1 @@
+"""The final policy's entries in result.json."""

@@ -1,0 +1,1 @@
+"""Many runs, and the frontier that they trace."""

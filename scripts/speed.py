@@ -1,0 +1,218 @@
+"""riskrl beside its peers, on one core: python scripts/speed.py [ROW ...]
+
+It needs `pip install ".[benchmark]"`, and an otherwise idle machine.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import peers
+import torch
+
+import riskrl
+from riskrl import CVaR
+from riskrl.assembly import Settings, assemble
+from riskrl.seeding import Stream, seeded
+
+RISKRL = [sys.executable, "-m", "riskrl"]
+
+
+def show(work, ours, theirs, ratio):
+    print(f"| {work} | {ours} | {theirs} | {ratio:.2f} |", flush=True)
+
+
+def timed(command):
+    start = time.perf_counter()
+    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return time.perf_counter() - start, printed
+
+
+def learned(steps=None, **keys):
+    """The learner after a run, its env steps and its seconds, without the final scoring."""
+    learner, config = assemble(Settings(steps=steps, **keys))
+    done, updates, start = 0, 0, time.perf_counter()
+    while done < config["steps"]:
+        with seeded(0, Stream.TRAINING, updates):
+            done, updates = done + learner.step(done, config["steps"]).env_steps, updates + 1
+    return learner, done, time.perf_counter() - start
+
+
+def rate():
+    for envs, steps in ((8, 60_000), (256, 330_000)):
+        env, learner = (
+            riskrl.GymEnv("CartPole-v1", width=envs),
+            {"batch": 128 * envs, "epochs": 4, "minibatches": 4},
+        )
+        _, done, seconds = learned(steps, env=env, risk="mean", learner=learner)
+        theirs = peers.sb3_rate(envs, steps), peers.torchrl_rate(envs, steps // 3)
+        text = "SB3 {:,.0f}, TorchRL {:,.0f}".format(*theirs)
+        show(
+            f"PPO steps a second, {envs} envs",
+            f"{done / seconds:,.0f}",
+            text,
+            done / seconds / max(theirs),
+        )
+
+
+def command():
+    for env, steps in (("CartPole-v1", 100_000), ("FrozenLake-v1", 300_000)):
+        with tempfile.TemporaryDirectory() as out:
+            keys = [
+                f"env.id={env}",
+                "risk=mean",
+                f"steps={steps}",
+                "eval_episodes=200",
+                f"out={out}",
+            ]
+            ours, _ = timed([*RISKRL, "train", *keys])
+            reward = -json.loads(Path(out, "result.json").read_text())["mean"]
+        theirs, printed = timed([sys.executable, peers.__file__, env, str(steps)])
+        texts = f"{ours:.1f} s, reward {reward:.3g}", f"{theirs:.1f} s, reward {float(printed):.3g}"
+        show(f"The whole command, {env}, {steps:,} steps", *texts, theirs / ours)
+
+
+def betting():
+    """Ours is the shortest whole run that reaches 90%, settling included. SB3 stops when it does."""
+    risk, goal = CVaR(0.2), 0.9 * riskrl.solve("betting", CVaR(0.2)).optimum
+
+    def exact(policy):
+        law = riskrl.cost_distribution("betting", policy)
+        return risk(law.costs, law.weights).item()
+
+    for steps in (500_000, 700_000, 1_000_000, 1_500_000, 2_000_000, 3_000_000, 6_000_000):
+        learner, _, ours = learned(steps, env="betting", risk=risk)
+        start, agent = time.perf_counter(), learner.finish(steps).agent
+        ours += time.perf_counter() - start
+        if exact(agent) <= goal:
+            break
+    # A slightly wider tail adds the optimal threshold to the mean of the tail, which reveals it.
+    wider = riskrl.solve("betting", CVaR(0.2 + 1e-7)).optimum
+    threshold = ((0.2 + 1e-7) * wider - 0.2 * goal / 0.9) / 1e-7
+    model = peers.sb3(
+        partial(peers.Shortfall, 16 - threshold),
+        64,
+        n_steps=96,
+        batch_size=1536,
+        n_epochs=4,
+        learning_rate=2e-3,
+        gamma=1,
+        gae_lambda=0.7,
+        ent_coef=0.01,
+    )
+    theirs, best = 0.0, 0.0
+    while best > goal and theirs < 12 * ours:
+        start = time.perf_counter()
+        model.learn(60_000, reset_num_timesteps=False)
+        theirs += time.perf_counter() - start
+        greedy = exact(
+            lambda t, seen, _: model.predict(
+                peers.Shortfall.seen(seen[:, 0].numpy(), t), deterministic=True
+            )[0]
+        )
+        best = min(best, greedy)
+    text = f"{theirs:.0f} s" + f", stopped at {90 * best / goal:.0f}%" * (best > goal)
+    show("To 90% of the betting optimum", f"{ours:.1f} s, {steps:,} steps", text, theirs / ours)
+
+
+def cvar():
+    from pfhedge.nn.functional import expected_shortfall
+    from skfolio.measures import cvar as theirs
+
+    def milliseconds(call):
+        return 100 * min(timeit.repeat(call, number=10, repeat=7))
+
+    for shape in ((1_000_000,), (4096, 256)):
+        costs, weights = torch.randn(shape), torch.rand(shape[-1])
+        gains, weights = -costs.numpy().T, weights / weights.sum()
+        rivals = {
+            "unweighted": {
+                "skfolio": partial(theirs, gains, 0.95),
+                "pfhedge": partial(expected_shortfall, -costs, 0.05, dim=-1),
+            },
+            "weighted": {"skfolio": partial(theirs, gains, 0.95, weights.numpy())},
+        }
+        for kind, calls in rivals.items():
+            ours = milliseconds(partial(CVaR(0.05), costs, weights if kind == "weighted" else None))
+            times = {name: milliseconds(call) for name, call in calls.items()}
+            text = ", ".join(f"{name} {ms:.2f} ms" for name, ms in times.items())
+            show(
+                f"CVaR of {' x '.join(map(str, shape))}, {kind}",
+                f"{ours:.2f} ms",
+                text,
+                min(times.values()) / ours,
+            )
+
+
+def hedging():
+    theirs, goal = peers.pfhedge_tuned()
+    for updates in (20, 30, 45, 70, 100, 150, 300):
+        learner, _, ours = learned(env="hedging", risk=CVaR(0.1), learner={"updates": updates})
+        contexts = learner.agent().plan.draw(200_000, learner.problem.device)
+        reached = CVaR(0.1)(
+            riskrl.rollout.play(learner.problem, learner.policy, contexts, True).totals
+        )
+        if reached <= goal:
+            break
+    show(
+        "Hedging",
+        f"{ours:.1f} s, CVaR {reached:.4f}",
+        f"{theirs:.1f} s, CVaR {goal:.4f}",
+        theirs / ours,
+    )
+
+
+def overhead():
+    for env, steps in (("betting", 2_000_000), ("CartPole-v1", 200_000)):
+        runs = [learned(steps, env=env, risk=risk)[1:] for risk in (CVaR(0.1), "mean")]
+        ours, mean = (1e6 * seconds / done for done, seconds in runs)
+        show(
+            f"A step of ppo with CVaR, {env}",
+            f"{ours:.2f} µs",
+            f"the mean: {mean:.2f} µs",
+            mean / ours,
+        )
+
+
+def start():
+    def first_update():
+        with tempfile.TemporaryDirectory() as out:
+            began, process = time.perf_counter(), subprocess.Popen([*RISKRL, "train", f"out={out}"])
+            while not any(Path(out).glob("checkpoints/*.pt")):
+                time.sleep(0.01)
+            seconds = time.perf_counter() - began
+            process.kill()
+            process.wait()
+        return seconds
+
+    ours = np.median([first_update() for _ in range(3)])
+    theirs = np.median([timed([sys.executable, "-c", "import torch"])[0] for _ in range(3)])
+    show(
+        "Start to the first checkpoint",
+        f"{ours:.1f} s",
+        f"import torch: {theirs:.1f} s",
+        theirs / ours,
+    )
+
+
+def act():
+    agent, seen = learned(2000, env="CartPole-v1", risk="cvar")[0].agent(), np.zeros(4, np.float32)
+    seconds = min(timeit.repeat(lambda: agent.act(seen, 1.0), number=1000, repeat=5))
+    print(f"| One agent.act call | {1000 * seconds:.0f} µs | | |")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    torch.empty(30 << 20, dtype=torch.uint8)  # as the trainer does, and for the peers too
+    rows = {
+        row.__name__: row for row in (rate, command, betting, cvar, hedging, overhead, start, act)
+    }
+    print("| Work | riskrl | Peer | Times faster |\n|---|---|---|---|")
+    for name in sys.argv[1:] or rows:
+        rows[name]()

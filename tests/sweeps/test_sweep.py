@@ -1,0 +1,136 @@
+import csv
+import html
+import re
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+import riskrl
+from riskrl import presets
+from riskrl.app.grid import expand
+from riskrl.sweeps import frontier
+from riskrl.sweeps.cells import validated
+
+SMALL = ["steps=3000", "eval_episodes=200"]
+PROGRAM = [sys.executable, "-m", "riskrl", "sweep", *SMALL]
+ENVS = """
+import os, riskrl
+
+class Frail(riskrl.Coin):
+    def __init__(self, fault=""):
+        super().__init__(2)
+        self.fault = fault
+
+    def step(self, *arguments):
+        if self.fault == "dies":
+            os._exit(7)
+        if self.fault == "raises":
+            raise KeyError("<b>closed</b>")
+        return super().step(*arguments)
+"""
+
+
+def sweep(*arguments):
+    return subprocess.run([*PROGRAM, *arguments], capture_output=True, text=True)
+
+
+def rows(folder):
+    return list(csv.DictReader(Path(folder, "frontier.csv").read_text("utf-8").splitlines()))
+
+
+def test_measures_with_different_parameters_share_a_sweep():
+    cells, _ = expand(
+        ["risk=mean,cvar,entropic", "risk.tail=0.1,0.5", "risk.aversion=2", "seed=range(2)"]
+    )
+    found = {tuple(cell.keys.values()) for cell in validated(cells, [])}
+    assert found == {
+        (*risk, s)
+        for risk in [["mean"], ["cvar", 0.1], ["cvar", 0.5], ["entropic"]]
+        for s in (0, 1)
+    }
+
+
+@pytest.mark.parametrize("name", presets.names("experiment"))
+def test_every_experiment_is_valid(name):
+    assert validated(*expand([f"experiment={name}", "seed=0"]))
+
+
+def test_all_bad_cells_are_named_before_anything_trains():
+    done = sweep("risk=cvar,cvr", "risk.tail=0.1,0,0.5,2", "out=s")
+    assert done.returncode == 1 and not Path("s").exists()
+    assert all(
+        cause in done.stderr for cause in ("risk.tail=0:", "risk.tail=2:", "Did you mean cvar")
+    )
+
+
+def test_a_killed_sweep_resumes_grows_and_never_mistakes_a_cell():
+    keys = ["env=coin", "risk.tail=0.2,1", "seed=0,1"]
+    assert sweep(*keys, "out=whole").returncode == 0
+    process = subprocess.Popen([*PROGRAM, *keys, "out=broken"], stderr=subprocess.PIPE)
+    while not any(Path("broken").glob("*/checkpoints/*")) and process.poll() is None:
+        time.sleep(0.005)
+    process.kill()
+    process.communicate(timeout=30)  # the workers share the pipe, so none is left
+    assert sweep(*keys, "out=broken").returncode == 0
+    assert rows("broken") == rows("whole") and len(rows("whole")) == 4
+    assert float(rows("whole")[-1]["optimum"]) == pytest.approx(3.1)  # 0.6, and five fair coins
+
+    assert "1 are already" in sweep("env=coin", "risk.tail=0.5,1.0", "out=whole").stderr
+    assert len(rows("whole")) == 5
+    assert (
+        "0 are already" in sweep("env=coin", "env.horizon=2", "risk.tail=0.5,1", "out=whole").stderr
+    )
+    assert [float(row["optimum"]) for row in rows("whole")] == pytest.approx([1.2, 1.1], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("launcher", "faults"),
+    [([], "dies,raises,'=1+1'"), (["hydra/launcher=submitit_local"], "raises,'=1+1'")],
+)
+def test_failed_cells_take_no_others_along_and_text_stays_text(launcher, faults):
+    Path("frail.py").write_text(ENVS)
+    done = sweep("env._target_=frail.Frail", f"env.fault={faults}", "out=é <s>", *launcher)
+    assert done.returncode == 1 and "env.fault=raises: KeyError" in done.stdout, done.stderr
+    assert ("status 7" in done.stdout) == (not launcher)
+    assert [row["env.fault"] for row in rows("é <s>")] == ["'=1+1"]
+    page = Path("é <s>/report.html").read_text("utf-8")
+    assert "&lt;b&gt;closed" in page and "<b>" not in page and "<s>" not in page
+    assert not re.search(r"(src|href)=\"(?!data:)", page)
+
+
+def test_one_run_serves_all_tails_and_the_exact_frontier_is_drawn():
+    done = sweep("env=betting", "env.rounds=1", "risk.tail=0.1,0.5,1", "one_run=true", "out=s")
+    assert done.returncode == 0, done.stderr
+    assert len({row["run"] for row in rows("s")}) == 1
+    # Staking all 16 wins with chance 0.8: a mean of -9.6, and a CVaR of -3.2 at tail 0.5.
+    found = [(g["optimum"], g["optimal_mean"]) for g in frontier.gather(Path("s"))["groups"]]
+    assert sum(found, ()) == pytest.approx((0, 0, -3.2, -9.6, -9.6, -9.6), abs=1e-5)
+
+
+def test_a_policy_that_loses_on_its_own_objective_is_flagged():
+    assert (
+        sweep(
+            "env=betting", "risk=mean", "learner.rate=1e-9,0.005", "steps=30000", "out=s"
+        ).returncode
+        == 0
+    )
+    groups = frontier.gather(Path("s"))["groups"]
+    assert [group["beaten_by"] for group in groups] == ["learner.rate=0.005", None]
+
+
+def test_a_reports_command_reproduces_the_run(run):
+    env = riskrl.GymEnv("FrozenLake-v1", {"map_name": "8x8"}, max_steps=20)
+    risk = 0.5 * riskrl.Mean() + 0.5 * riskrl.CVaR(0.3)
+    riskrl.train(
+        env, risk, constraint=("variance", 2), steps=500, eval_episodes=50, seed=3, out="a"
+    )
+    run("report", "a")
+    command = re.search("<pre>(.*)</pre>", Path("a/report.html").read_text("utf-8"))[1]
+    run(*shlex.split(html.unescape(command))[1:], "out=b")
+    first, second = (yaml.safe_load(Path(x, "config.yaml").read_text()) | {"out": 0} for x in "ab")
+    assert first == second
