@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -69,9 +70,9 @@ class Agent:
             self._context = self.plan.draw(1, seen.device)
         else:
             self._spent -= float(reward) * self.discount ** (self._time - 1)
-        spent = self._context.new_full((1,), self._spent)
-        inputs = self.policy.inputs(seen, self._time, spent, self._context)
-        action = self.policy.head.action(self.policy.choose(inputs, self.plan.greedy))
+        policy, spent = self.policy, torch.from_numpy(np.array([self._spent]))
+        inputs = policy.inputs(seen, self._time, spent, self._context)
+        action = policy.head.action(policy.choose(inputs, self.plan.greedy))
         self._time += 1
         return unpack(self.policy.action_space, action.numpy())[0]
 

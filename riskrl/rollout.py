@@ -11,8 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from riskrl.envs.base import Rule, draw_noise
-from riskrl.envs.check import check_shapes
+from riskrl.envs.base import Rule, check_shapes, draw_noise
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 

@@ -25,6 +25,8 @@ class Simplex(spaces.Box):
 
 
 def _children(space: Space) -> list[tuple[Any, Space]] | None:
+    if not hasattr(space, "spaces"):  # the checks below are slow, being of abstract classes
+        return None
     if isinstance(space, spaces.Dict):
         return list(space.spaces.items())
     return list(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else None

@@ -17,8 +17,9 @@ from riskrl.scoring.nested import with_nested_value
 from riskrl.scoring.static import default_episodes, score
 from riskrl.seeding import Stream, seeded
 
-_SAVE_SECONDS = 2.0
+_SAVE_SECONDS = 2.0  # or longer, if saving would take over a twentieth of the time
 _LOG_POINTS = 200
+_WILD = 1e16  # a sum of squared weights that no sound network reaches
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
@@ -53,22 +54,22 @@ class Trainer:
             self._finish(logger)
 
     def _train(self, logger: Logger) -> None:
-        progress, steps, saved = self.progress, self.config["steps"], -math.inf
+        progress, steps, due = self.progress, self.config["steps"], -math.inf
         with held_signals() as signals:
             while progress.env_steps < steps:
                 began, before = time.perf_counter(), progress.env_steps
-                with seeded(self.config["seed"], Stream.TRAINING, progress.updates):
-                    update = self.learner.step(before, steps)
+                update = self._step()
                 self._count(update)
                 if before == 0 or progress.env_steps * _LOG_POINTS // steps > (
                     before * _LOG_POINTS // steps
                 ):
                     self._log(logger, update, time.perf_counter() - began)
                 stopping = bool(signals)  # read once: a signal after this line waits a turn
-                if stopping or progress.env_steps >= steps or began - saved > _SAVE_SECONDS:
+                if stopping or progress.env_steps >= steps or began > due:
+                    saving = time.perf_counter()
                     logger.flush()
                     self._save()
-                    saved = time.perf_counter()
+                    due = (now := time.perf_counter()) + _SAVE_SECONDS * max(1, 10 * (now - saving))
                 if stopping:
                     break
         if signals:
@@ -78,13 +79,23 @@ class Trainer:
                 signals[0],
             )
 
+    def _step(self) -> Update:
+        progress, metrics = self.progress, {}
+        try:
+            with seeded(self.config["seed"], Stream.TRAINING, progress.updates):
+                update = self.learner.step(progress.env_steps, self.config["steps"])
+            metrics = update.metrics
+            return update
+        finally:  # also after an error, of which this may be the true cause
+            size = sum(weights.detach().square().sum() for weights in self.learner.parameters())
+            if not (size < _WILD and math.isfinite(sum(metrics.values()))):
+                raise ValueError(
+                    f"training diverged after {progress.env_steps:,} steps; train again with a "
+                    "lower learner.rate, and check a measure of your own with riskrl.check_risk"
+                )
+
     def _count(self, update: Update) -> None:
         progress, episodes = self.progress, update.episodes
-        if not all(math.isfinite(value) for value in update.metrics.values()):
-            raise ValueError(
-                f"training diverged after {progress.env_steps:,} steps; train again with a lower "
-                "learner.rate, and check a measure of your own with riskrl.check_risk"
-            )
         progress.updates += 1
         progress.env_steps += update.env_steps
         progress.cut += episodes.cut

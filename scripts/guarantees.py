@@ -87,7 +87,7 @@ def regrets(picture, title, env, risk, learners):
         )
         axes.plot(steps, mean, label=name)
         axes.fill_between(steps, mean - spread, mean + spread, alpha=0.2)
-        cells = f"{result['regret']:.0f} ± {result['regret_deviation'] / 20**0.5:.0f} | {result['seconds']:.0f}"
+        cells = f"{mean[-1]:.0f} ± {spread[-1] / 20**0.5:.0f} | {result['seconds']:.0f}"
         print(f"| {env} {name} {settings or ''} | {cells} |", flush=True)
     axes.set(xlabel="env steps", ylabel="regret: mean and deviation of 20 replicas")
     if picture:

@@ -79,7 +79,7 @@ def command():
 
 
 def betting():
-    """Ours is the shortest whole run that reaches 90%, settling included. SB3 stops when it does."""
+    """Ours is the shortest run that reaches 90%, settling included. SB3 stops when it does."""
     risk, goal = CVaR(0.2), 0.9 * riskrl.solve("betting", CVaR(0.2)).optimum
 
     def exact(policy):

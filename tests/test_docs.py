@@ -1,27 +1,57 @@
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from riskrl.app.grid import expand
+from riskrl.app.listing import fits
+from riskrl.sweeps.cells import validated
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = {
-    page.name: blocks
-    for page in PAGES
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+PAGES = {
+    page.name: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+SMALL = {
+    "train": ["steps=8000", "eval_episodes=200"],
+    "evaluate": ["eval_episodes=200"],
 }
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
-def test_a_pages_python_examples_run(page):
-    Path("example.py").write_text("\n".join(EXAMPLES[page]), "utf-8")
-    done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
 
 
-def test_links_lead_to_files():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+@pytest.mark.parametrize("page", sorted(page for page in PAGES if "```" in PAGES[page]))
+def test_a_pages_examples_run(page, run):
+    """Python first, which may make files; then the commands, at a small size."""
+    if code := "\n".join(blocks(page, "python")):
+        Path("example.py").write_text(code, "utf-8")
+        done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").replace("sh scripts/run ", "")
+    for program, *words in (
+        shlex.split(line, comments=True) for line in lines.splitlines() if line
+    ):
+        if program == "riskrl" and words[0] == "sweep":
+            keys = [word for word in words[1:] if not word.startswith(("hydra", "one_run", "+"))]
+            assert validated(*expand(keys))
+        elif program == "riskrl":
+            assert run(*words, *SMALL.get(words[0], []))
+
+
+def test_links_lead_to_files_and_headings():
+    for page, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", text):
+            path = (ROOT if page == "README.md" else ROOT / "docs") / (target or page)
+            assert path.exists(), f"{page} links to {target}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.M)
+                slugs = [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
+                assert anchor in slugs, f"{page} links to {target}#{anchor}"
+
+
+def test_the_table_of_learners_is_the_codes_own():
+    assert all(f"| {' | '.join(row)} |" in PAGES["learners.md"] for row in fits())

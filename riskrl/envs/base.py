@@ -71,11 +71,12 @@ class Env(ABC):
         """
         shift = draw_noise(self, len(state), state.device).unsqueeze(1)
         noise = (_even_points(draws, self.noise_size).to(shift) + shift).frac().clamp(LEAST_NOISE)
-        after, cost, done = self.step(
+        after, cost, done = transition = self.step(
             state.repeat_interleave(draws, 0).repeat(len(actions), 1),
             actions.flatten(0, 1).repeat_interleave(draws, 0),
             noise.flatten(0, 1).repeat(len(actions), 1),
         )
+        check_shapes(self, len(state) * len(actions) * draws, transition)
         cost, ended = cost.double().view(-1, draws), None if done is None else done.view(-1, draws)
         return Outcomes(
             torch.full_like(cost, 1 / draws), after.unflatten(0, cost.shape), cost, ended
@@ -124,6 +125,20 @@ class Env(ABC):
 def _even_points(count: int, size: int) -> Tensor:
     with torch.device("cpu"):
         return torch.quasirandom.SobolEngine(size).draw(count)
+
+
+def check_shapes(env: Env, count: int, transition: Transition) -> None:
+    for name, value in zip(("state", "cost", "done"), transition, strict=True):
+        if name == "done" and value is None:
+            continue
+        if not isinstance(value, Tensor) or len(value.shape) != 1 + (name == "state"):
+            wanted = "[n, k]" if name == "state" else "[n]"
+            got = tuple(value.shape) if isinstance(value, Tensor) else type(value).__name__
+            raise ValueError(f"{env} must return its {name} as a tensor {wanted}, not {got}")
+        if len(value) != count:
+            raise ValueError(f"{env} returned {len(value)} rows of {name} for {count} episodes")
+        if name == "done" and value.dtype != torch.bool:
+            raise ValueError(f"{env} must return done as booleans, not {value.dtype}")
 
 
 def draw_noise(

@@ -7,7 +7,7 @@ import gymnasium
 import torch
 from torch import Tensor
 
-from riskrl.envs.base import Env, Transition, as_action, draw_noise
+from riskrl.envs.base import Env, as_action, check_shapes, draw_noise
 from riskrl.envs.gym_adapter import GymEnv
 from riskrl.seeding import Stream, seeded
 from riskrl.spaces import categories, pack, unpack
@@ -26,20 +26,6 @@ def check_env(env: Any) -> None:
     if len(first) != len(second) or not all(map(torch.equal, first, second)):
         source = "the noise it is given" if env.branches else "np_random, seeded by reset(seed=...)"
         raise ValueError(f"{env} does not repeat itself: draw all randomness from {source}")
-
-
-def check_shapes(env: Env, count: int, transition: Transition) -> None:
-    for name, value in zip(("state", "cost", "done"), transition, strict=True):
-        if name == "done" and value is None:
-            continue
-        if not isinstance(value, Tensor) or len(value.shape) != 1 + (name == "state"):
-            wanted = "[n, k]" if name == "state" else "[n]"
-            got = tuple(value.shape) if isinstance(value, Tensor) else type(value).__name__
-            raise ValueError(f"{env} must return its {name} as a tensor {wanted}, not {got}")
-        if len(value) != count:
-            raise ValueError(f"{env} returned {len(value)} rows of {name} for {count} episodes")
-        if name == "done" and value.dtype != torch.bool:
-            raise ValueError(f"{env} must return done as booleans, not {value.dtype}")
 
 
 def _play(env: Env, outside_seed: int) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """`read_prices`: a file, a folder or a DataFrame as a table of positive prices."""
 
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from riskrl.files.dates import is_date, read_dates
 from riskrl.files.numbers import is_missing, is_number, read_numbers
 from riskrl.files.sheet import read_sheet
 
+_SERIAL = r"[2-6]\d{4}(?:\.0*)?"
 _RETURNS = "these look like returns, not prices; give prices, such as (1 + returns).cumprod()"
 
 
@@ -66,7 +68,9 @@ def _prices(
     prefix: str,
     dropped: Counter[str],
 ) -> pd.DataFrame:
-    when, headers, body = _table(sheet, date_format, f"{prefix}date_format", dropped)
+    when, headers, body = _table(
+        _without_serials(sheet), date_format, f"{prefix}date_format", dropped
+    )
     dates = read_dates(body[when], date_format, f"{prefix}date_format")
     filled = [c for c in headers if (body[c].iloc[:99] != "").any() or (body[c] != "").any()]
     wordy = [c for c in filled if not any(is_number(x) or is_missing(x) for x in body[c].iloc[:20])]
@@ -148,6 +152,19 @@ def _table(
     if headers.empty or (any(map(str.isdigit, above)) and has_number(sheet.index[first - 1])):
         raise ValueError(f"row {sheet.index[first - 1]}: {above!r} is neither a heading nor a date")
     return int(str(when)), headers, sheet.iloc[first:][has_date[first:]]
+
+
+def _without_serials(sheet: pd.DataFrame) -> pd.DataFrame:
+    """A spreadsheet may save the column headed Date as its count of days."""
+    for column in sheet.columns[:3]:
+        cells = sheet[column]
+        if "date" in map(key, cells.iloc[:20]) and re.fullmatch(
+            _SERIAL, cells.iloc[len(cells) // 2]
+        ):
+            days = cells[cells.str.fullmatch(_SERIAL)].astype(float)
+            dates = pd.to_datetime(days, unit="D", origin="1899-12-30")
+            sheet.loc[days.index, column] = dates.dt.strftime("%Y-%m-%d")
+    return sheet
 
 
 def _like_gross_returns(prices: pd.DataFrame) -> bool:

@@ -57,9 +57,9 @@ class Encoder(nn.Module):
             column, unit, base, offset = self.digits
             hot = inputs.index_select(1, column).long() // unit % base + offset
             parts.append(inputs.new_zeros(inputs.shape[0], self.hot_size).scatter_(1, hot, 1.0))
-        if self.waves.numel():
-            angles = parts[0] @ self.waves
-            parts += [angles.sin() / 2, angles.cos() / 2]
+        if (waves := self.waves).numel():
+            angles = parts[0] @ waves
+            parts += [angles.sin().mul_(0.5), angles.cos().mul_(0.5)]
         return torch.cat(parts, 1)
 
     def fit(self, inputs: Tensor) -> None:

@@ -7,6 +7,7 @@ Outputs are [size, n], the batch last: CPU reductions over a short last axis are
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -62,22 +63,25 @@ class Softmax(Head):
 
     def sample(self, outputs: Tensor) -> Tensor:
         picks = []
-        for logits in outputs.split(self.counts):
+        for logits in self._choices(outputs):
             below = logits.softmax(0).cumsum(0)
             picks.append((below[:-1] <= torch.rand_like(below[0]) * below[-1]).sum(0))
         return torch.stack(picks, 1)
 
     def greedy(self, outputs: Tensor) -> Tensor:
-        return torch.stack([logits.max(0).indices for logits in outputs.split(self.counts)], 1)
+        return torch.stack([logits.max(0).indices for logits in self._choices(outputs)], 1)
 
     def score(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
-        logs = [logits.log_softmax(0) for logits in outputs.split(self.counts)]
+        logs = [logits.log_softmax(0) for logits in self._choices(outputs)]
         chosen = [log.gather(0, pick[None])[0] for log, pick in zip(logs, sample.T, strict=True)]
         entropies = [-(log.exp() * log).sum(0) for log in logs]
         return sum(chosen[1:], chosen[0]), sum(entropies[1:], entropies[0])
 
     def action(self, sample: Tensor) -> Tensor:
         return sample[:, 0] if self.single else sample
+
+    def _choices(self, outputs: Tensor) -> Sequence[Tensor]:
+        return [outputs] if self.single else outputs.split(self.counts)
 
 
 class Dirichlet(Head):

@@ -23,5 +23,5 @@ class MLP(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         for layer in self.layers:
-            features = functional.silu(layer(features))
+            features = functional.silu(layer.forward(features))
         return features

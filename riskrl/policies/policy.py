@@ -56,10 +56,10 @@ class Policy(nn.Module):
         self, observation: Tensor, time: int | Tensor, spent: Tensor, context: Tensor
     ) -> Tensor:
         """The observation, then the memory: time, cost beyond the budget on two scales, level."""
-        budget, level = context.unbind(1)
-        beyond = spent - budget
-        memory = [torch.zeros_like(beyond) + time, beyond, (beyond / self.cost_unit).asinh(), level]
-        return torch.cat([observation.float(), torch.stack(memory, 1).float()], 1)
+        beyond = spent - context[:, 0]
+        clock = torch.full_like(beyond, time) if isinstance(time, int) else time
+        memory = torch.stack([clock, beyond, (beyond / self.cost_unit).asinh(), context[:, 1]], 1)
+        return torch.cat([observation.float(), memory.float()], 1)
 
     def observed_features(self) -> tuple[Tensor, Tensor]:
         """The indices of the features that are the observation's numbers, and its categories."""
@@ -68,9 +68,10 @@ class Policy(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """The head's outputs."""
-        return self.network(self.encoder(inputs))
+        # A module's call costs as much as a small operation, and this runs at every step.
+        return self.network.forward(self.encoder.forward(inputs))
 
     def choose(self, inputs: Tensor, greedy: bool) -> Tensor:
         """The head's samples."""
-        outputs = self(inputs)
+        outputs = self.forward(inputs)
         return self.head.greedy(outputs) if greedy else self.head.sample(outputs)

@@ -22,7 +22,7 @@ def grid_value(env: StatArb, risk: Risk, discount: float, trader: Trader | None 
 def _induct(env: StatArb, risk: Risk, discount: float, trader: Trader | None, points: int) -> float:
     even = torch.linspace(-1, 1, 2 * points + 1, dtype=torch.float64)
     prices = 1 + 5.5 * env.spread * even
-    stocks = LARGEST_STOCK * (2.5 * even).sinh() / (2.5 * even[-1]).sinh()  # finest near 0
+    stocks = LARGEST_STOCK * (4 * even).sinh() / (4 * even[-1]).sinh()  # finest near 0
     # The mean of a normal draw within each of `points` equally likely bins.
     edges = ndtri(torch.linspace(0, 1, points + 1, dtype=torch.float64))
     normal = -(-edges.square() / 2).exp().diff() * points / (2 * torch.pi) ** 0.5

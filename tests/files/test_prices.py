@@ -36,6 +36,7 @@ def read(text, encoding="utf-8", **options):
         "<TICKER>,<PER>,<DATE>,<CLOSE>,<VOL>\nOAK,D,20230310,1204.5,0\nOAK,D,20230313,1199.25,0\n"
         "OAK,D,20230314,1210,0\nELM,D,20230314,7.6,0\nELM,D,20230313,7.75,0\n"
         "ELM,D,20230310,7.5,0\n",
+        "Date,OAK,ELM\n44995,1204.5,7.5\n44998,1199.25,7.75\n44999,1210,7.6\n",
         "when,fund,worth\n10-Mar-23,OAK,1204.5\n10-Mar-23,ELM,7.5\n13-Mar-23,OAK,1199.25\n"
         "13-Mar-23,ELM,7.75\n14-Mar-23,OAK,1210\n14-Mar-23,ELM,7.6\n",
     ],

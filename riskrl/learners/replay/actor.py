@@ -12,6 +12,7 @@ from riskrl.rollout import Act
 
 Judge = Callable[[Tensor], Tensor]  # [m, n, ...] actions for n states -> their [m, n] values
 
+MINIBATCHES = 4  # of a round
 _STRIDE = 0.1  # how far a round may move a continuous head's outputs
 
 
@@ -64,8 +65,9 @@ class Actor(nn.Module):
             outputs = self.network(features)
             ask = self._ask_all if self.listed else self._ask_pair
             value, aim = ask(outputs, judge, progress)
-        parts = max(1, len(features) // 128)
-        for rows, target in zip(features.chunk(parts), aim.chunk(parts, 1), strict=True):
+        for rows, target in zip(
+            features.chunk(MINIBATCHES), aim.chunk(MINIBATCHES, 1), strict=True
+        ):
             self.optimiser.descend(self._loss(self.network(rows), target).mean(), rate)
         return value
 
@@ -79,7 +81,7 @@ class Actor(nn.Module):
 
     def _ask_pair(self, outputs: Tensor, judge: Judge, progress: float) -> tuple[Tensor, Tensor]:
         noise = torch.randn_like(outputs)
-        width = 0.3 * 0.01**progress if self.head.continuous else 1.0
+        width = 0.3 * 0.02**progress if self.head.continuous else 1.0
         ahead, behind = judge(
             torch.stack([self.action(outputs + s * noise) for s in (width, -width)])
         )

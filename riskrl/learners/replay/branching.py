@@ -1,5 +1,6 @@
 """A nested-risk critic for envs that can restart from a state."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch.nn.functional import smooth_l1_loss
 from riskrl.envs.base import Outcomes
 from riskrl.evaluation import estimate
 from riskrl.learners.critic import Critic
-from riskrl.learners.replay.actor import Actor
+from riskrl.learners.replay.actor import MINIBATCHES, Actor
 from riskrl.learners.replay.markov import MarkovCritic
 from riskrl.learners.replay.memory import Memory
 from riskrl.learners.soap import Soap
@@ -48,25 +49,13 @@ class Branching(MarkovCritic):
         width = env.branch(probe.state, probe.action.unsqueeze(0), self.draws).cost.numel()
         seen = memory.sample(max(8, _ROUND // (width * actor.tried)))
         features = self.features(seen.state, seen.time)
-        found: list[tuple[Outcomes, Tensor]] = []
-
-        def judge(actions: Tensor) -> Tensor:
-            branches, costs = self._backup(seen.state, seen.time, actions, self.draws)
-            found.append((branches, costs))
-            return self.problem.risk(costs, branches.chance).view(len(actions), -1)
-
+        judge = partial(self._judge, seen.state, seen.time)
         value = actor.improve(features, judge, progress, rate)
         with torch.no_grad():
             target = self.critic.follow(value)
-        parts = max(1, len(target) // 128)
-        for rows, aim in zip(features.chunk(parts), target.chunk(parts), strict=True):
+        for rows, aim in zip(features.chunk(MINIBATCHES), target.chunk(MINIBATCHES), strict=True):
             # Far states have large values, whose squared errors would drown all others.
             self.optimiser.descend(smooth_l1_loss(self.critic(rows)[0], aim, beta=0.02), rate)
-
-        if not actor.listed:  # the worst case visits states that episodes seldom do
-            state, going = (x[: len(features)] for x in self._worst_case(*found[0]))
-            going = (going & self._within(seen.time + 1)).nonzero()[:, 0]
-            memory.add(seen._replace(state=state, time=seen.time + 1).rows(going))
         return len(target) * width * actor.tried
 
     @torch.no_grad()
@@ -97,17 +86,20 @@ class Branching(MarkovCritic):
             picked
         ] > 0 if branches.done is None else ~branches.done[picked]
 
-    def _within(self, time: Tensor) -> Tensor:
-        return (time < self.problem.horizon) | self.problem.endless
+    def _judge(self, state: Tensor, time: Tensor, actions: Tensor) -> Tensor:
+        branches, costs = self._backup(state, time, actions, self.draws)
+        return self.problem.risk(costs, branches.chance).view(len(actions), -1)
 
     def _backup(
         self, state: Tensor, time: Tensor, actions: Tensor, draws: int
     ) -> tuple[Outcomes, Tensor]:
         """The outcomes of [m, n] actions, and their [m * n, K] cost + discount V(s')."""
         problem, branches = self.problem, self.problem.env.branch(state, actions, draws)
+        if not branches.cost.sum().isfinite():
+            raise ValueError(f"{problem.env} returned a NaN or infinite cost")
         time = (time + 1).repeat(len(actions)).unsqueeze(-1).expand_as(branches.cost)
         later = self.values(self.features(branches.state.flatten(0, 1), time.flatten()))
-        going = self._within(time)
+        going = (time < problem.horizon) | problem.endless
         if branches.done is not None:
             going = going & ~branches.done
         return branches, branches.cost + problem.discount * later.view_as(time).where(going, 0)
