@@ -3,7 +3,7 @@
 import math
 import shlex
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -133,6 +133,8 @@ class Trainer:
 
         run, progress, problem = self.run, self.progress, self.learner.problem
         seed, steps = self.config["seed"], self.config["steps"]
+        if "nested" not in self.learner.objectives:  # it took the problem because the two agree
+            problem = replace(problem, objective="static")
         with seeded(seed, Stream.SELECTION):
             outcome = self.learner.finish(steps)
         agent = outcome.agent

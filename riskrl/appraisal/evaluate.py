@@ -11,7 +11,7 @@ import torch
 from riskrl import store
 from riskrl.agent import Agent
 from riskrl.appraisal.backtest import backtest
-from riskrl.appraisal.fresh import paired, players
+from riskrl.appraisal.fresh import paired
 from riskrl.appraisal.scores import tabulate
 from riskrl.assembly import MOST_EPISODES, make_constraint, make_env, make_risk, pick_device
 from riskrl.checks import number, whole
@@ -69,7 +69,7 @@ def evaluate(
             count = whole(
                 "eval_episodes", count if eval_episodes is None else eval_episodes, 2, MOST_EPISODES
             )
-            played = paired(players(problem, agents), count, seed)
+            played = paired(problem, agents, count, seed)
             _, first = next(played)
             own, rivals = first.totals, ((name, theirs.totals) for name, theirs in played)
             pictures, extra = {}, {"notes": cut_notes(problem, first)}

@@ -1,6 +1,6 @@
 """Fresh episodes for a policy and its baselines, on the same random draws."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import torch
@@ -16,30 +16,22 @@ from riskrl.rollout import Episodes, follow, play
 from riskrl.seeding import Stream, seeded
 from riskrl.spaces import Simplex, categories
 
-Player = Callable[[int], Episodes]
 
-
-def players(problem: Problem, agents: dict[str, Agent]) -> dict[str, Player]:
-    """The agents, and then the env's baselines and a random policy."""
-    env = problem.env
-    rules = env.source.baselines() | {"random": partial(_random, env.action_space)}
-    found: dict[str, Player] = {name: partial(_play, problem, x) for name, x in agents.items()}
-    return found | {name: partial(follow, problem, rule) for name, rule in rules.items()}
-
-
-def paired(everyone: dict[str, Player], count: int, seed: int) -> Iterator[tuple[str, Episodes]]:
-    """One at a time, so that their costs need not all be held at once."""
-    for name, player in everyone.items():
+def paired(
+    problem: Problem, agents: dict[str, Agent], count: int, seed: int
+) -> Iterator[tuple[str, Episodes]]:
+    """The agents, the env's baselines and a random policy: one at a time, to save memory."""
+    for name, agent in agents.items():
+        with seeded(seed, Stream.APPRAISAL, 1):  # a plan's coin must not shift the env's draws
+            contexts = agent.plan.draw(count, problem.device)
         with seeded(seed, Stream.APPRAISAL):
-            episodes = player(count)
+            episodes = play(problem, agent.policy.to(problem.device), contexts, agent.plan.greedy)
         yield name, episodes
-
-
-def _play(problem: Problem, agent: Agent, count: int) -> Episodes:
-    with torch.random.fork_rng():  # a plan's coin must not shift the env's draws
-        torch.rand(8, device=problem.device)
-        contexts = agent.plan.draw(count, problem.device)
-    return play(problem, agent.policy.to(problem.device), contexts, agent.plan.greedy)
+    random = partial(_random, problem.env.action_space)
+    for name, rule in (problem.env.source.baselines() | {"random": random}).items():
+        with seeded(seed, Stream.APPRAISAL):
+            episodes = follow(problem, rule, count)
+        yield name, episodes
 
 
 def _random(space: spaces.Space, seen: Tensor, time: int) -> Tensor:

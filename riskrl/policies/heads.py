@@ -21,6 +21,7 @@ from riskrl.spaces import Simplex, categories
 class Head(nn.Module, ABC):
     size: int
     entropy_weight = 0.2  # a continuous head has no largest entropy, so a bonus must be gentle
+    enough_entropy = math.inf  # beyond this, more earns no bonus
     trust = 1.0  # a factor on how far one update may change the density
     continuous = True
     reach = 3.0  # beyond this size, outputs hardly change the greedy action
@@ -146,6 +147,8 @@ class Gaussian(Head):
             self.bounded &= bool(bound.isfinite().all())
             self.register_buffer(name, bound, persistent=False)
         self.reach = 2.0 if self.bounded else math.inf
+        if self.bounded:  # a wide normal, once squashed, only jumps between the bounds
+            self.enough_entropy = self.size * (math.log(2 * math.pi * math.e) / 2 - 0.5)
 
     @staticmethod
     def fits(space: spaces.Space) -> bool:

@@ -32,13 +32,9 @@ class RiskReport:
 def check_risk(measure: Measure) -> RiskReport:
     """Report which axioms hold. Raise ValueError if a declared one fails or a gradient is wrong."""
     risk = as_risk(measure)
-    generator = torch.Generator("cpu").manual_seed(0)
-    draws = torch.randn(5, _TRIALS, 4, generator=generator, dtype=torch.float64, device="cpu")
-    size = torch.logspace(-1, 1.5, _TRIALS, dtype=torch.float64, device="cpu").unsqueeze(-1)
-    costs, others, weights = size * draws[0], size * draws[1], (2 * draws[2]).softmax(-1)
-
+    costs, others, weights, cost_move, weight_move = _trials()
     _check_values(risk, costs, weights)
-    _check_gradients(risk, costs, weights, size * draws[3], weights * draws[4])
+    _check_gradients(risk, costs, weights, cost_move, weight_move)
     examples = _counter_examples(risk, costs, others, weights)
     for axiom in AXIOMS:
         if getattr(risk, axiom) and examples[axiom]:
@@ -48,7 +44,7 @@ def check_risk(measure: Measure) -> RiskReport:
 
 def axioms_of(risk: Risk) -> set[str]:
     """A function that declares nothing is taken at what `check_risk` finds."""
-    return risk.axioms() or check_risk(risk).axioms
+    return risk.axioms() or RiskReport("", _counter_examples(risk, *_trials()[:3])).axioms
 
 
 def require_nestable(risk: Risk) -> None:
@@ -58,6 +54,15 @@ def require_nestable(risk: Risk) -> None:
             f"{' or '.join(sorted(missing)).replace('_', '-')}; use objective=static, or a "
             "measure such as cvar, mean_semideviation or entropic"
         )
+
+
+def _trials() -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """Two sets of costs, their weights, and a direction to move each in."""
+    generator = torch.Generator("cpu").manual_seed(0)
+    draws = torch.randn(5, _TRIALS, 4, generator=generator, dtype=torch.float64, device="cpu")
+    size = torch.logspace(-1, 1.5, _TRIALS, dtype=torch.float64, device="cpu").unsqueeze(-1)
+    weights = (2 * draws[2]).softmax(-1)
+    return size * draws[0], size * draws[1], weights, size * draws[3], weights * draws[4]
 
 
 def _show(values: Tensor) -> str:

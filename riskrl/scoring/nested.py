@@ -11,7 +11,7 @@ from riskrl.solvers.exact import nested
 def with_nested_value(problem: Problem, agent: Agent, result: dict[str, Any]) -> dict[str, Any]:
     """Moves the scores of the total cost to `static`, and makes the nested value the `risk`."""
     static = {key: result[key] for key in ("risk", "interval")}
-    found = result.pop("nested", {"risk": None, "interval": None, "method": "not estimated"})
+    found = result.pop("nested", {})
     try:
         reached, best = nested(problem, agent), nested(problem, None)
         value, error = reached.optimum, reached.error

@@ -73,6 +73,7 @@ def mixture(parts: Sequence[Distribution], shares: Sequence[float]) -> Distribut
 
 def _joined(atoms: list[tuple[Tensor, Tensor]], error: float) -> Distribution:
     costs, weights = (torch.cat(column) for column in zip(*atoms, strict=True))
+    costs, weights = costs[weights > 0], weights[weights > 0]
     _, costs, weights, _ = _pooled(torch.zeros_like(costs).long(), costs, weights)
     return Distribution(costs, weights / weights.sum(), error)
 

@@ -34,14 +34,15 @@ def run_jobs(
     """Tells `ended` of each job, with its exit status."""
     context, waiting = multiprocessing.get_context("forkserver"), jobs[::-1]
     running: dict[Any, tuple[Any, list[Cell]]] = {}
+    told = False
     with held_signals() as signals:
         while running or (waiting and not signals):
             while waiting and not signals and len(running) < workers:
                 process = context.Process(target=_work, args=(folder, waiting[-1]))
                 process.start()
                 running[process.sentinel] = process, waiting.pop()
-            if signals and waiting is not jobs:
-                waiting = jobs  # marks that the jobs have been told
+            if signals and not told:
+                told = True
                 for process, _ in running.values():
                     process.terminate()
             for sentinel in connection.wait(running, 0.2):

@@ -30,11 +30,11 @@ CASES = [
         for name in ("ppo", "reinforce", "pathwise")
     ),
     ("pathwise", {"env": "hedging", "risk": "mean", "constraint": ("cvar", 0.05), "steps": 20_000}),
-    ("distributional", {"env": "guarded_maze", "risk": "cvar"}),
-    ("actor_critic", {"env": Target, **NESTED, "steps": 100_000}),
-    ("actor_critic", {"env": "inventory", **NESTED, "steps": 100_000}),
+    ("distributional", {"env": "guarded_maze", "risk": "cvar", "steps": 1500}),
+    ("actor_critic", {"env": Target, **NESTED, "steps": 20_000}),
+    ("actor_critic", {"env": "inventory", **NESTED, "steps": 20_000}),
     ("actor_critic", {"env": "Pendulum-v1", **NESTED}),
-    ("q_learning", {"env": "inventory", **NESTED, "steps": 30_000}),
+    ("q_learning", {"env": riskrl.Inventory(5, 3), **NESTED, "steps": 30_000}),
     *((name, {"env": "rapids", "risk": "entropic", "steps": 400}) for name in COUNTING),
     *((name, {"env": "beta_arms", "risk": "cvar", "steps": 50}) for name in PULLING),
 ]

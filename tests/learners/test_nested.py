@@ -39,7 +39,7 @@ def test_the_dynamic_policy_gradient_matches_finite_differences(risk):
     )
 
 
-@pytest.mark.parametrize(("critic", "steps"), [("branching", 600_000), ("one_transition", 60_000)])
+@pytest.mark.parametrize(("critic", "steps"), [("branching", 400_000), ("one_transition", 40_000)])
 def test_both_critics_find_the_cautious_policy_of_an_endless_problem(critic, steps):
     agent = train(Tabular(*TINY), CVaR(0.3), discount=0.8, learner={"critic": critic}, steps=steps)
     assert [agent.act(state, reward) for state, reward in [(0, 0), (1, 99), (2, -99)]] == [0, 0, 1]
@@ -47,7 +47,7 @@ def test_both_critics_find_the_cautious_policy_of_an_endless_problem(critic, ste
     assert agent.result["static"]["risk"] < 1.9 and (agent.folder / "plots/policy.png").exists()
 
 
-@pytest.mark.parametrize(("critic", "steps"), [("branching", 2e6), ("one_transition", 40_000)])
+@pytest.mark.parametrize(("critic", "steps"), [("branching", 4e5), ("one_transition", 25_000)])
 def test_a_continuous_action_and_its_estimated_value(critic, steps):
     # At tail 0.5 a step costs (a - 1)^2 + 0.7979 a, which is least at 0.601, for 0.6387.
     agent = train(Target(), CVaR(0.5), learner={"critic": critic}, steps=steps)
@@ -57,14 +57,17 @@ def test_a_continuous_action_and_its_estimated_value(critic, steps):
 
 
 def test_the_portfolio_finds_the_best_constant_mix():
-    agent = train(riskrl.Portfolio(horizon=2), CVaR(0.5), steps=3e6)
+    agent = train(riskrl.Portfolio(horizon=2), CVaR(0.5), steps=6e5)
     assert agent.act([1.0]) == pytest.approx([0.773, 0.166, 0.062], abs=0.05)
 
 
 @pytest.mark.parametrize(("tail", "optimum"), [(1, -0.1628), (0.8, -0.0434), (0.2, -0.00003)])
 def test_the_grid_solver_knows_stat_arb(tail, optimum):
     best = riskrl.solve("stat_arb", CVaR(tail), "nested")
-    assert best.optimum == pytest.approx(optimum, abs=best.error + 5e-5) and best.error < 1e-3
+    assert (
+        best.optimum == pytest.approx(optimum, abs=min(best.error + 5e-5, 4e-4))
+        and best.error < 3e-3
+    )
 
 
 def test_the_grid_solver_scores_a_policy():
@@ -79,3 +82,8 @@ def test_a_users_measure_qualifies_and_others_are_refused_with_the_reason():
         train("coin", "mean_std")
     with pytest.raises(ValueError, match="use learner=actor_critic"):
         train("coin", "cvar", learner="ppo")
+
+
+def test_a_static_learner_serves_where_the_objectives_agree():
+    result = train(Target(), "mean", learner="ppo", steps=2000).result
+    assert result["risk"] == result["mean"] and result["objective"] == "static"

@@ -38,12 +38,11 @@ def settle(
     if goal.budgeted and rivals > len(earlier):
         agent = trials.unless_beaten(agent, earlier, min(episodes // 30, 20_000))
 
-    form, one = problem.risk.shortfall(), torch.ones((), dtype=torch.float64, device="cpu")
-    if form and form.hinged and not form.linear and form.loss(-one) == 0:
+    if (tail := problem.risk.watched) < 1:
         # CVaR's loss is the same at every tail but for a factor, so each budget serves some tail.
         ladder = goal.budgets.ladder(_levels(min(max(rivals, 3), 20), problem.device))
         budgets = [agent.plan.contexts[0][0], *ladder.tolist()]
-        agent.menu = _menu(trials, agent, 1 / float(form.slope(one)), budgets, episodes // 4)
+        agent.menu = _menu(trials, agent, tail, budgets, episodes // 4)
     return Outcome(agent, trials.env_steps)
 
 

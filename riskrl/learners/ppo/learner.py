@@ -161,9 +161,8 @@ class PPO(Learner):
                 ratio = (new - old).clamp(max=10).exp()
                 clipped = ratio.clamp(max(1 - clip, 1 / (1 + 2 * clip)), 1 + clip)
                 blame = torch.maximum(ratio * advantage, clipped * advantage)
-                norm = self.actor_adam.descend(
-                    (blame - bonus * entropy).mean(), rate / policy.head.trust
-                )
+                earned = bonus * entropy.clamp(max=policy.head.enough_entropy)
+                norm = self.actor_adam.descend((blame - earned).mean(), rate / policy.head.trust)
                 misfit = (self.critic(features)[0] - target).square()
                 self.critic_adam.descend((weight * misfit).mean(), rate)
         return entropy, norm

@@ -51,7 +51,8 @@ class ActorCritic(Learner):
 
     def step(self, done: int, steps: int) -> Update:
         problem, policy, progress = self.problem, self.policy, done / steps
-        exploring, rounds = self.critic.schedule(max(steps / _UPDATES, min(1000, steps / 4)))
+        share, size = max(steps / _UPDATES, min(1000, steps / 4)), self.critic.round_steps(steps)
+        exploring = self.critic.exploring * share
         count = self.size.batch(exploring, 0, steps - done)
         act = self.actor.explorer(policy, count, progress)
         episodes, batch = collect(problem, policy, Plan().draw(count, problem.device), act)
@@ -62,10 +63,8 @@ class ActorCritic(Learner):
             self.critic.fit_inputs(seen)
 
         env_steps, rate = episodes.env_steps, self.rate * (1 - progress)
-        for _ in range(
-            max(1, round(rounds * episodes.env_steps / max(exploring, episodes.env_steps)))
-        ):
-            env_steps += self.critic.learn(self.memory, self.actor, progress, rate)
+        for _ in range(max(1, round(share / size * min(1, episodes.env_steps / exploring)))):
+            env_steps += self.critic.learn(self.memory, self.actor, progress, rate, size)
         with torch.no_grad():
             first = self.critic.features(batch.state[:count], batch.time[:count])
             value = self.critic.values(first[batch.time[:count] == 0], self.actor).mean().item()

@@ -19,13 +19,12 @@ from riskrl.problem import Problem
 from riskrl.risk.influence import gradients
 from riskrl.risk.moments import Mean
 
-_ROUND = 16_000  # env steps
-
 
 class Branching(MarkovCritic):
     """Applies the measure to many outcomes of each action. Rival actions share their draws."""
 
     method = "the critic's estimate, corrected along fresh worst-case paths"
+    exploring = 1 / 40
 
     def __init__(self, problem: Problem, policy: Policy) -> None:
         super().__init__(problem, policy)
@@ -37,17 +36,17 @@ class Branching(MarkovCritic):
     def default_steps(self) -> int:
         return 25_000_000
 
-    def schedule(self, steps: float) -> tuple[float, float]:
-        return steps / 40, steps / _ROUND
+    def round_steps(self, steps: int) -> float:
+        return min(16_000, max(1000, steps / 1000))
 
     @torch.no_grad()
     def values(self, features: Tensor, actor: Actor | None = None) -> Tensor:
         return self.critic.values(features)
 
-    def learn(self, memory: Memory, actor: Actor, progress: float, rate: float) -> int:
+    def learn(self, memory: Memory, actor: Actor, progress: float, rate: float, size: float) -> int:
         env, probe = self.problem.env, memory.sample(1)
         width = env.branch(probe.state, probe.action.unsqueeze(0), self.draws).cost.numel()
-        seen = memory.sample(max(8, _ROUND // (width * actor.tried)))
+        seen = memory.sample(max(8, int(size) // (width * actor.tried)))
         features = self.features(seen.state, seen.time)
         judge = partial(self._judge, seen.state, seen.time)
         value = actor.improve(features, judge, progress, rate)

@@ -18,6 +18,7 @@ class MarkovCritic(nn.Module, ABC):
     """Learns V(s) = risk(cost + discount V(s')) for the actor's greedy policy."""
 
     method: str  # how `estimate` gets its figure
+    exploring: float  # the share of the env steps that whole episodes take
 
     def __init__(self, problem: Problem, policy: Policy) -> None:
         super().__init__()
@@ -28,15 +29,15 @@ class MarkovCritic(nn.Module, ABC):
     def default_steps(self) -> int: ...
 
     @abstractmethod
-    def schedule(self, steps: float) -> tuple[float, float]:
-        """Of an update's env steps, those to explore with; and its rounds of learning."""
+    def round_steps(self, steps: int) -> float:
+        """The env steps for each round of learning, in a run of `steps`."""
 
     @abstractmethod
     def values(self, features: Tensor, actor: Actor) -> Tensor: ...
 
     @abstractmethod
-    def learn(self, memory: Memory, actor: Actor, progress: float, rate: float) -> int:
-        """One round for itself and the actor. Returns the env steps taken."""
+    def learn(self, memory: Memory, actor: Actor, progress: float, rate: float, size: float) -> int:
+        """One round for itself and the actor. Returns the env steps taken: about `size`, or 0."""
 
     def inputs(self, observation: Tensor, time: Tensor) -> Tensor:
         """With no cost so far, and no time if there is no end. The encoder ignores a column that

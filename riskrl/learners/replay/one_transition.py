@@ -22,6 +22,7 @@ class OneTransition(MarkovCritic):
     """
 
     method = "the critic's estimate"
+    exploring = 1.0
 
     def __init__(self, problem: Problem, policy: Policy) -> None:
         super().__init__(problem, policy)
@@ -31,8 +32,8 @@ class OneTransition(MarkovCritic):
     def default_steps(self) -> int:
         return 400_000
 
-    def schedule(self, steps: float) -> tuple[float, float]:
-        return steps, steps / (160 if self.continuous else 400)
+    def round_steps(self, steps: int) -> float:
+        return min(160 if self.continuous else 400, max(100, steps / 1000))
 
     def fit_inputs(self, seen: Transitions) -> None:
         super().fit_inputs(seen)
@@ -41,7 +42,7 @@ class OneTransition(MarkovCritic):
     def values(self, features: Tensor, actor: Actor) -> Tensor:
         return self.quantiles(self.quantiles.pairs(features, actor.greedy(features)), False).value
 
-    def learn(self, memory: Memory, actor: Actor, progress: float, rate: float) -> int:
+    def learn(self, memory: Memory, actor: Actor, progress: float, rate: float, size: float) -> int:
         seen, quantiles = memory.sample(_MINIBATCHES * MINIBATCH), self.quantiles
         with torch.no_grad():
             features = self.features(seen.state, seen.time)

@@ -30,18 +30,21 @@ class Episodic(RegretLearner):
     objectives = ("nested",)
     needs: ClassVar[tuple[str, ...]] = ("discrete actions", "a finite env")
     measures = "monotone and cash-additive"
+    usual_scale = 0.02
 
     def __init__(
         self,
         problem: Problem,
         policy: Policy,
         *,
-        scale: float = 0.02,
+        scale: float | None = None,
         miss: float = 0.05,
         replicas: int = 1,
     ) -> None:
         super().__init__(problem, policy, replicas)
-        self.scale = number("learner.scale", scale, "[0, inf)")
+        self.scale = number(
+            "learner.scale", self.usual_scale if scale is None else scale, "[0, inf)"
+        )
         self.miss = number("learner.miss", miss, "(0, 1)")
         self.world = world = World(problem, self.replicas * problem.horizon)
         self.arrays["counts"] = np.zeros((world.horizon, self.replicas, *world.cost.shape))

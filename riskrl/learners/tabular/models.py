@@ -10,6 +10,8 @@ from riskrl.problem import Problem
 class Rodi(Episodic):
     """Plans in the best model near the counts: RODI for entropic risk, OVI-DRM for others."""
 
+    usual_scale = 0.04  # its optimism is the mildest for a given radius
+
     def backup(
         self, time: int, later: np.ndarray, seen: Evidence, rng: np.random.Generator
     ) -> np.ndarray:
