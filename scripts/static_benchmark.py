@@ -104,9 +104,15 @@ def control(*envs: str, seeds: list[int] | None = None) -> Iterator[Row]:
 
 
 def few_steps() -> Iterator[Row]:
-    """`distributional` on its default steps, and `ppo` on five times as many."""
-    for learner, steps in (("distributional", None), ("ppo", 300_000)):
-        settings = {"learner": learner, "steps": steps}
+    """`distributional` beside `ppo` on five times as many steps."""
+    pairs = [
+        ("distributional", 60_000),
+        ("ppo", 300_000),
+        ("distributional", 12_000),
+        ("ppo", 60_000),
+    ]
+    for name, steps in pairs:
+        learner, settings = f"{name} {steps}", {"learner": name, "steps": steps}
         for tail in (0.2, 0.5):
             yield Row(
                 f"river_swim {tail} brief {learner}",

@@ -143,7 +143,19 @@ def test_a_run_stored_in_format_1_opens_and_extends():
     agent = riskrl.load("run")
     law = riskrl.cost_distribution("betting", agent)
     assert riskrl.CVaR(0.2)(law.costs, law.weights).item() == pytest.approx(agent.result["risk"])
+    assert "CVaR(tail=0.2) on Betting" in riskrl.write_report("run").read_text("utf-8")
     assert riskrl.resume("run", steps=22_000).result["env_steps"] >= 22_000
+
+
+@pytest.mark.parametrize(
+    "name", ["pathwise", "branching", "one_transition", "distributional", "rodi", "thompson"]
+)
+def test_runs_stored_in_format_2_open_and_extend(name):
+    stored = Path(__file__).parent / "stored" / "format_2"
+    shutil.copytree(stored / name, "run")
+    steps = 2 * riskrl.load("run").result["env_steps"]
+    assert riskrl.resume("run", steps=steps).result["env_steps"] >= steps
+    assert riskrl.Bandit.load(stored / "bandit.json").pulls == {"a": 1, "b": 0}
 
 
 class Trap:

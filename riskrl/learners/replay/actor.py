@@ -44,7 +44,7 @@ class Actor(nn.Module):
         device = self.network.bias.device
         least = 0.05 if self.listed else 0.05 * 0.1**progress
         level = (least ** torch.rand(count, device=device)) ** min(1, 10 * progress)
-        level = level * (1 if self.listed else 0.3**progress)
+        level = level * (1 if self.listed else 0.6**progress)
         # Half of them stray to one action throughout, which reaches places that dithering cannot.
         habit = torch.randint(2 * self.head.size, (count,), device=device)
 
@@ -81,7 +81,7 @@ class Actor(nn.Module):
 
     def _ask_pair(self, outputs: Tensor, judge: Judge, progress: float) -> tuple[Tensor, Tensor]:
         noise = torch.randn_like(outputs)
-        width = 0.3 * 0.02**progress if self.head.continuous else 1.0
+        width = 0.1 * 0.03**progress if self.head.continuous else 1.0
         ahead, behind = judge(
             torch.stack([self.action(outputs + s * noise) for s in (width, -width)])
         )

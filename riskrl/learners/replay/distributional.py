@@ -38,7 +38,7 @@ class Distributional(Learner):
         self.reuse = number("learner.reuse", reuse, "(0, inf)")
         self.goal, self.size = Goal(problem), BatchSize(problem, policy.encoder.size)
         self.memory = Memory(400_000, problem.device)
-        self.quantiles, self.actor = QuantileCritic(policy, _ATOMS), Actor(policy)
+        self.quantiles, self.actor = QuantileCritic(policy, _ATOMS, crowded=True), Actor(policy)
 
     def default_steps(self) -> int:
         return 60_000

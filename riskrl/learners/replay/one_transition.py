@@ -26,11 +26,12 @@ class OneTransition(MarkovCritic):
 
     def __init__(self, problem: Problem, policy: Policy) -> None:
         super().__init__(problem, policy)
-        self.quantiles = QuantileCritic(policy, _ATOMS)
+        # Far quantiles overshoot in rare states, so only a thin tail gets them.
+        self.quantiles = QuantileCritic(policy, _ATOMS, crowded=self.tail_share < 0.15)
         self.continuous = policy.head.continuous  # such actions must be placed far more finely
 
     def default_steps(self) -> int:
-        return 400_000
+        return 400_000 if self.continuous else 300_000
 
     def round_steps(self, steps: int) -> float:
         return min(160 if self.continuous else 400, max(100, steps / 1000))

@@ -38,7 +38,7 @@ class _WithSines(nn.Module):
 
 
 class QuantileCritic(nn.Module):
-    """Quantile regression (Dabney et al., 2018), with atoms that crowd towards both tails.
+    """Quantile regression (Dabney et al., 2018), with even atoms or ones `crowded` in the tails.
 
     The network gives a mean, a log spread, and all else in units of that spread. So an almost sure
     outcome is learnt as precisely as a wild one, and far quantiles settle as fast as the median.
@@ -48,9 +48,10 @@ class QuantileCritic(nn.Module):
     weights: Tensor
     unit: Tensor
 
-    def __init__(self, policy: Policy, atoms: int) -> None:
+    def __init__(self, policy: Policy, atoms: int, crowded: bool) -> None:
         super().__init__()
-        edges = (1 - torch.linspace(0, torch.pi, atoms + 1, dtype=torch.float64).cos()) / 2
+        edges = torch.linspace(0, 1, atoms + 1, dtype=torch.float64)
+        edges = (1 - (torch.pi * edges).cos()) / 2 if crowded else edges
         levels = (edges[1:] + edges[:-1]).float().unsqueeze(-1) / 2
         self.register_buffer("weights", edges.diff(), persistent=False)
         self.register_buffer("levels", levels, persistent=False)
