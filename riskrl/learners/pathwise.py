@@ -1,5 +1,7 @@
 """The gradient of a static risk through a differentiable env."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -81,13 +83,14 @@ class Pathwise(Learner):
         if not totals.requires_grad:
             raise ValueError(f"no gradient reaches the actions of {problem.env}; use learner=ppo")
         rate = self.rate * min(1, 0.2 + 20 * progress) * (1 - progress)
-        norm = self.adam.descend(blame @ totals, rate)
+        seen = problem.env.observe(problem.env.reset(noise[0, :64]))
+        first = policy(policy.inputs(seen, 0, contexts[:64, 0], contexts[:64]))
+        # An early rush to a corner of a squashed head would leave no gradient to come back by.
+        caution = 0.02 * max(0, 1 - progress / 0.6) ** 2 * (policy.head.reach < math.inf)
+        norm = self.adam.descend(blame @ totals + caution * first.square().mean(), rate)
 
         metrics = {"policy/gradient_norm": norm.item()}
-        with torch.no_grad():  # of the first step
-            seen = problem.env.observe(problem.env.reset(noise[0, :64]))
-            inputs = policy.inputs(seen, 0, contexts[:64, 0], contexts[:64])
-            metrics |= action_metrics(policy, policy.choose(inputs, True))
+        metrics |= action_metrics(policy, policy.head.greedy(first.detach()))
         if problem.constraint:
             metrics["constraint/multiplier"] = float(
                 self.multiplier * self.units[0] / self.units[1]

@@ -46,15 +46,21 @@ class Branching(MarkovCritic):
     def learn(self, memory: Memory, actor: Actor, progress: float, rate: float, size: float) -> int:
         env, probe = self.problem.env, memory.sample(1)
         width = env.branch(probe.state, probe.action.unsqueeze(0), self.draws).cost.numel()
-        seen = memory.sample(max(8, int(size) // (width * actor.tried)))
+        count = max(8, int(size) // (width * actor.tried))
+        seen = memory.sample(8 * count)
         features = self.features(seen.state, seen.time)
+        # The worst case visits states that episodes seldom do, so a quarter are the oddest drawn.
+        oddness = features[:, : len(self._policy[0].encoder.numeric)].square().sum(1)
+        picks = torch.arange(count, device=oddness.device)
+        picks[::4] = oddness.topk(len(picks[::4])).indices
+        seen, features = seen.rows(picks), features[picks]
         judge = partial(self._judge, seen.state, seen.time)
         value = actor.improve(features, judge, progress, rate)
         with torch.no_grad():
             target = self.critic.follow(value)
         for rows, aim in zip(features.chunk(MINIBATCHES), target.chunk(MINIBATCHES), strict=True):
             # Far states have large values, whose squared errors would drown all others.
-            self.optimiser.descend(smooth_l1_loss(self.critic(rows)[0], aim, beta=0.02), rate)
+            self.optimiser.descend(smooth_l1_loss(self.critic(rows)[0], aim, beta=0.02), rate / 3)
         return len(target) * width * actor.tried
 
     @torch.no_grad()
