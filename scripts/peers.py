@@ -48,7 +48,14 @@ def torchrl_rate(envs, steps):
     from torchrl.objectives import ClipPPOLoss
     from torchrl.objectives.value import GAE
 
-    env = GymWrapper(gymnasium.make_vec("CartPole-v1", envs, vectorization_mode="sync"))
+    env = GymWrapper(
+        gymnasium.make_vec(
+            "CartPole-v1",
+            envs,
+            vectorization_mode="sync",
+            vector_kwargs={"autoreset_mode": gymnasium.vector.AutoresetMode.SAME_STEP},
+        )
+    )
     logits = TensorDictModule(MLP(4, 2, num_cells=[64, 64]), ["observation"], ["logits"])
     actor = ProbabilisticActor(
         logits, ["logits"], distribution_class=OneHotCategorical, return_log_prob=True

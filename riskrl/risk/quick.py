@@ -29,16 +29,20 @@ def ranked(distort: Callable[[Tensor], Tensor], costs: np.ndarray) -> np.ndarray
 
 
 def cvar(tail: float, costs: np.ndarray) -> np.ndarray | None:
-    size = costs.shape[-1]
-    edge = size - math.ceil(tail * size)
-    if size <= 1024:
-        parted = np.sort(costs)
-        least = parted[..., 0]
-    else:
-        parted, least = np.partition(costs, edge), costs.min()
-    threshold = parted[..., edge, None].astype(np.float64)
-    value = threshold[..., 0] + (parted[..., edge:] - threshold).sum(-1) / (tail * size)
-    return value if np.isfinite(value + least).all() else None
+    size, largest = costs.shape[-1], costs
+    count = math.ceil(tail * size)
+    if costs.ndim == 1 and size > 100_000 and tail < 0.2:  # a sample's quantile rules most out
+        sample = np.sort(costs[:: size // 4096])
+        above = costs[np.flatnonzero(costs >= sample[-int(1.2 * tail * len(sample)) - 20])]
+        largest = above if len(above) >= count else costs
+    largest = _with_largest_last(largest, count)[..., -count:]
+    threshold = largest[..., :1].astype(np.float64)
+    value = threshold[..., 0] + (largest - threshold).sum(-1) / (tail * size)
+    return value if np.isfinite(value + costs.min()).all() else None
+
+
+def _with_largest_last(costs: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(costs) if costs.shape[-1] <= 1024 else np.partition(costs, -count)
 
 
 def weighted_cvar(tail: float, costs: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
@@ -49,14 +53,14 @@ def weighted_cvar(tail: float, costs: np.ndarray, weights: np.ndarray) -> np.nda
     room = tail * weights.sum(-1, dtype=np.float64, keepdims=True)
     if not (weights.min() >= 0 and np.isfinite(costs.min() + room).all() and (room > 0).all()):
         return None
-    places = np.argpartition(costs, size - count)[..., size - count :]
-    places = np.take_along_axis(places, np.take_along_axis(costs, places, -1).argsort(), -1)[
-        ..., ::-1
-    ]
-    largest = np.take_along_axis(costs, places, -1).astype(np.float64)
-    mass = np.take_along_axis(np.broadcast_to(weights, costs.shape), places, -1).cumsum(
-        -1, np.float64
-    )
+    places = np.flatnonzero(costs >= _with_largest_last(costs, count)[..., -count, None])
+    if len(places) != count * (costs.size // size):  # ties
+        firsts = np.arange(0, costs.size, size).reshape(*costs.shape[:-1], 1)
+        places = firsts + np.argpartition(costs, -count)[..., -count:]
+    places = places.reshape(*costs.shape[:-1], count)
+    places = np.take_along_axis(places, (-costs.take(places)).argsort(), -1)
+    largest = costs.take(places).astype(np.float64)
+    mass = weights.take(places if weights.ndim > 1 else places % size).cumsum(-1, np.float64)
     if not ((mass[..., -1:] >= room).all() and np.isfinite(largest[..., 0]).all()):
         return None
     return largest[..., -1] - (np.diff(largest) * np.minimum(mass[..., :-1] / room, 1)).sum(-1)
