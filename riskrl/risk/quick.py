@@ -29,13 +29,9 @@ def ranked(distort: Callable[[Tensor], Tensor], costs: np.ndarray) -> np.ndarray
 
 
 def cvar(tail: float, costs: np.ndarray) -> np.ndarray | None:
-    size, largest = costs.shape[-1], costs
+    size = costs.shape[-1]
     count = math.ceil(tail * size)
-    if costs.ndim == 1 and size > 100_000 and tail < 0.2:  # a sample's quantile rules most out
-        sample = np.sort(costs[:: size // 4096])
-        above = costs[np.flatnonzero(costs >= sample[-int(1.2 * tail * len(sample)) - 20])]
-        largest = above if len(above) >= count else costs
-    largest = _with_largest_last(largest, count)[..., -count:]
+    largest = _with_largest_last(costs, count)[..., -count:]
     threshold = largest[..., :1].astype(np.float64)
     value = threshold[..., 0] + (largest - threshold).sum(-1) / (tail * size)
     return value if np.isfinite(value + costs.min()).all() else None

@@ -169,7 +169,7 @@ def test_bad_parameters_name_the_cause(make, cause):
 
 @given(
     st.integers(0, 10**6),
-    st.sampled_from([(1,), (7,), (3, 90), (2, 2, 1500), (120_000,)]),
+    st.sampled_from([(1,), (7,), (3, 90), (2, 2, 1500)]),
     st.sampled_from([0.001, 0.05, 0.3, 1.0]),
     st.sampled_from([None, "each", "shared", "sparse"]),
 )
