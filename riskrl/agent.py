@@ -113,6 +113,8 @@ class Agent:
                 if "actions" in weights
                 else Policy(*spaces, data["head"], body)
             )
+        if "encoder.waves" in weights:
+            policy.encoder.flatten_waves()
         policy.load_state_dict(data["weights"])
         return cls(
             policy, Plan(**data["plan"]), data["discount"], data["menu"] and Menu(**data["menu"])

@@ -61,9 +61,9 @@ def collect(
     return episodes, Steps(*(torch.cat(column) for column in zip(*record, strict=True)))
 
 
-def unroll(problem: Problem, policy: Policy, contexts: Tensor, noise: Tensor) -> Episodes:
-    """Greedy episodes on given [horizon + 1, n, size] noise, which gradients can flow through."""
-    return _waves(problem, len(contexts), _decider(policy, contexts, True), given=noise)
+def unroll(problem: Problem, policy: Policy, contexts: Tensor, act: Act, noise: Tensor) -> Episodes:
+    """Episodes on given [horizon + 1, n, size] noise, which gradients can flow through."""
+    return _waves(problem, len(contexts), _decider(policy, contexts, act), given=noise)
 
 
 @torch.inference_mode()

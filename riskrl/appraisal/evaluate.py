@@ -84,7 +84,7 @@ def evaluate(
         )
     report["plots"] = []
     for name, picture in pictures.items():
-        with contextlib.suppress(PermissionError):  # a read-only run can still be scored
+        with contextlib.suppress(OSError):  # a read-only run can still be scored
             run.write(file := f"{store.PLOTS}/{name}{'-changed' * (env is not None)}.png", picture)
             report["plots"].append(str(run.folder / file))
     return report

@@ -18,7 +18,7 @@ from riskrl.risk.base import Risk, WeightedSum
 from riskrl.risk.influence import gradients, influence, tail_share
 from riskrl.rollout import Episodes, collect, unroll
 
-_IN_TAIL = 20
+_IN_TAIL = 100
 _MOST_STEPS = 1_000_000  # held in one graph
 
 
@@ -49,18 +49,21 @@ class Pathwise(Learner):
             [problem.risk, problem.constraint.risk] if problem.constraint else [problem.risk]
         )
         self.shares = [tail_share(risk) for risk in risks]
+        policy.encoder.flatten_waves()
         self.adam = Adam(policy.network.parameters())
         self.register_buffer("units", torch.zeros(len(risks), dtype=torch.float64))
         self.register_buffer("multiplier", torch.zeros((), dtype=torch.float64))
 
     def default_steps(self) -> int:
         horizon = self.problem.horizon
-        episodes = max(min(40_000 / horizon, 10_000), 100 / min(self.shares))
+        episodes = max(min(40_000 / horizon, 10_000), _IN_TAIL / min(self.shares))
         return self.updates * int(min(episodes * horizon, _MOST_STEPS / 2))
 
     def step(self, done: int, steps: int) -> Update:
         problem, policy, progress = self.problem, self.policy, done / steps
-        wanted = max(steps / self.updates / problem.horizon, _IN_TAIL / min(self.shares))
+        # A short run does better with fewer batches than with ones that hardly show the tail.
+        enough = min(_IN_TAIL / min(self.shares), steps / 40 / problem.horizon)
+        wanted = max(steps / self.updates / problem.horizon, enough)
         count = max(2, int(min(wanted, min(steps - done, _MOST_STEPS) / problem.horizon + 1)))
         contexts = Plan().draw(count, problem.device)
         if progress < 0.05 and not self.constant:
@@ -68,29 +71,35 @@ class Pathwise(Learner):
 
         noise = draw_noise(problem.env, (problem.horizon + 1) * count, problem.device)
         noise = noise.view(problem.horizon + 1, count, -1)
+        outputs: list[Tensor] = []  # of the steps that gradients flow through
+
+        def act(inputs: Tensor, _: Tensor) -> Tensor:
+            output = policy(inputs)
+            outputs.extend([output] * output.requires_grad)
+            return policy.head.greedy(output)
+
         # Where only the tail has a gradient, find it first and replay it alone.
         sparse = max(self.shares) < 0.4
         with torch.set_grad_enabled(not sparse):
-            episodes = unroll(problem, policy, contexts, noise)
+            episodes = unroll(problem, policy, contexts, act, noise)
         totals = episodes.totals
         blame = gradients(self._risk(totals.detach()), totals)[0]
         if sparse:
             rows = (blame != 0).index_fill_(0, blame.argmax(), True).nonzero()[:, 0]
             totals, blame = (
-                unroll(problem, policy, contexts[rows], noise[:, rows]).totals,
+                unroll(problem, policy, contexts[rows], act, noise[:, rows]).totals,
                 blame[rows],
             )
         if not totals.requires_grad:
             raise ValueError(f"no gradient reaches the actions of {problem.env}; use learner=ppo")
         rate = self.rate * min(1, 0.2 + 20 * progress) * (1 - progress)
-        seen = problem.env.observe(problem.env.reset(noise[0, :64]))
-        first = policy(policy.inputs(seen, 0, contexts[:64, 0], contexts[:64]))
+        seen = torch.cat(outputs, 1)
         # An early rush to a corner of a squashed head would leave no gradient to come back by.
         caution = 0.02 * max(0, 1 - progress / 0.6) ** 2 * (policy.head.reach < math.inf)
-        norm = self.adam.descend(blame @ totals + caution * first.square().mean(), rate)
+        norm = self.adam.descend(blame @ totals + caution * seen.square().mean(), rate)
 
         metrics = {"policy/gradient_norm": norm.item()}
-        metrics |= action_metrics(policy, policy.head.greedy(first.detach()))
+        metrics |= action_metrics(policy, policy.head.greedy(seen.detach()))
         if problem.constraint:
             metrics["constraint/multiplier"] = float(
                 self.multiplier * self.units[0] / self.units[1]

@@ -62,6 +62,10 @@ class Encoder(nn.Module):
             parts += [angles.sin().mul_(0.5), angles.cos().mul_(0.5)]
         return torch.cat(parts, 1)
 
+    def flatten_waves(self) -> None:
+        """Their steep slopes would blow up a gradient that runs back through many steps."""
+        self.register_buffer("waves", torch.zeros_like(self.waves))  # stored, from now on
+
     def fit(self, inputs: Tensor) -> None:
         """Add a batch to the running moments. A column that has never varied is ignored."""
         numbers = inputs.index_select(1, self.numeric).double()

@@ -76,6 +76,14 @@ def _points(axes: Axes, groups: list[dict[str, Any]], risks: list[list[float]]) 
         )
         axes.errorbar(risk, mean, height, width, "o", markersize=5, linewidth=1, **style)
     axes.set(ylabel="mean cost (lower is better)")
+    means = [group["mean"] for group in groups]
+    for pairs, rescale in ((risks, axes.set_xscale), (means, axes.set_yscale)):
+        sizes = [abs(value) for value, _ in pairs]
+        if max(sizes) > 10 * np.median(sizes) > 0:  # one bold policy would crowd the rest together
+            rescale("symlog", linthresh=10 ** np.floor(np.log10(np.median(sizes))))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}")
+    axes.autoscale_view()
 
 
 def _frontier(axes: Axes, sweep: dict[str, Any]) -> None:

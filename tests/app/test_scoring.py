@@ -69,6 +69,7 @@ def test_a_support_gives_a_guarantee_in_the_users_own_sign(run):
         ("x\n1\nNaN\n2", ["outcomes=costs"], "row 3 has no outcome"),
         ("x\noops\n1\n2", ["outcomes=costs"], "row 2: 'oops'"),
         ("day;x\na;1 or so\nb;2\nc;3", ["outcomes=costs"], "row 2"),
+        ("x\n1\n2 5\n3", ["outcomes=costs"], "row 3"),
         ("x\n1\ninf\n2", ["outcomes=costs"], "row 3"),
         ("x,y\n1,2\n3,4", ["outcomes=costs"], "column=NAME: x, y"),
         ("x,y\na,2\nb,4\nTotal,6", ["outcomes=costs"], "row 4 sums up"),

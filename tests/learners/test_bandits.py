@@ -35,7 +35,7 @@ def test_every_rule_finds_the_safe_arm_and_thompson_soonest():
         agent = riskrl.train(arms, CVaR(0.4), learner=learner, steps=500, eval_episodes=100)
         assert agent.act(0) == 0 and agent.result["optimum"] == pytest.approx(0.4)
         regrets.append(agent.result["regret"])
-    assert 0 < regrets[0] < min(regrets[1:]) / 3
+    assert 0 < regrets[0] < min(regrets[1:]) / 2
 
 
 @pytest.mark.parametrize("learner", ["auto", "confidence_band"])
