@@ -52,6 +52,11 @@ class Problem:
         return self.risk.recursive() and (self.discount == 1 or self.risk.linear)
 
     @property
+    def measures(self) -> list[Risk]:
+        """The objective's, and then any constraint's."""
+        return [self.risk, self.constraint.risk] if self.constraint else [self.risk]
+
+    @property
     def support(self) -> tuple[float, float] | None:
         return self.env.support(self.horizon, self.discount)
 

@@ -14,6 +14,11 @@ from riskrl.envs.base import Env, Transition
 _BINS = 2**17  # a continuous arm is tabulated in this many
 
 
+def _edges() -> np.ndarray:
+    """Of bins on [0, 1] that narrow towards both ends."""
+    return (1 - np.cos(np.linspace(0, np.pi, _BINS + 1))) / 2
+
+
 class ArmsEnv(Env):
     """A subclass sets `action_space`, and writes `quantile` and `law`."""
 
@@ -61,7 +66,7 @@ class BetaArms(ArmsEnv):
     def law(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
         from scipy import special
 
-        edges = (1 - np.cos(np.linspace(0, np.pi, _BINS + 1))) / 2
+        edges = _edges()
         chances = np.diff(special.betainc(*self._shapes[arm], edges)).clip(0)
         return (edges[1:] + edges[:-1]) / 2, chances
 
@@ -96,5 +101,5 @@ class Arms(ArmsEnv):
     def law(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
         if not hasattr(law := self._arms[arm], "ppf"):
             return law, np.full(len(law), 1 / len(law))
-        edges = (1 - np.cos(np.linspace(0, np.pi, _BINS + 1))) / 2
+        edges = _edges()
         return law.ppf((edges[1:] + edges[:-1]) / 2), np.diff(edges)

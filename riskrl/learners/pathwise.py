@@ -45,13 +45,10 @@ class Pathwise(Learner):
         super().__init__(problem, policy)
         self.rate = number("learner.rate", rate, "(0, inf)")
         self.updates, self.constant = whole("learner.updates", updates), constant
-        self.risks = risks = (
-            [problem.risk, problem.constraint.risk] if problem.constraint else [problem.risk]
-        )
-        self.shares = [tail_share(risk) for risk in risks]
+        self.shares = [tail_share(risk) for risk in problem.measures]
         policy.encoder.flatten_waves()
         self.adam = Adam(policy.network.parameters())
-        self.register_buffer("units", torch.zeros(len(risks), dtype=torch.float64))
+        self.register_buffer("units", torch.zeros(len(self.shares), dtype=torch.float64))
         self.register_buffer("multiplier", torch.zeros((), dtype=torch.float64))
 
     def default_steps(self) -> int:
@@ -109,7 +106,7 @@ class Pathwise(Learner):
 
     def _risk(self, totals: Tensor) -> Risk:
         """What this batch descends: under a constraint, an augmented Lagrangian."""
-        risks = [risk.smoothed(len(totals)) for risk in self.risks]
+        risks = [risk.smoothed(len(totals)) for risk in self.problem.measures]
         if not self.units.all():
             sizes = torch.stack([influence(risk, totals).abs().mean() for risk in risks])
             self.units.copy_(sizes.where(sizes > 0, totals.abs().mean() + 1e-9))

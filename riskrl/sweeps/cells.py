@@ -21,6 +21,12 @@ class Cell:
     name: str = ""  # of its run's folder
     tail: float | None = None  # if it asks a run at another tail, instead of training its own
 
+    @property
+    def asked(self) -> dict[str, Any]:
+        """The config that it stands for: its run's, but for the tail."""
+        tail = {} if self.tail is None else {"tail": self.tail}
+        return self.config | {"risk": self.config["risk"] | tail}
+
 
 def identity(config: dict[str, Any], ignored: tuple[str, ...] = ()) -> str:
     kept = {key: value for key, value in config.items() if key not in (*_INCIDENTAL, *ignored)}
@@ -89,8 +95,8 @@ def place(folder: Path, cells: list[Cell], command: str) -> list[Cell]:
     # An earlier command's cells stay, if they differ from these only in swept keys.
     earlier = read(folder)[0] if (folder / MANIFEST).exists() else []
     swept = list(dict.fromkeys(key for cell in [*cells, *earlier] for key in cell.keys))
-    fixed, given = {_fixed(cell, swept) for cell in cells}, {_point(cell) for cell in cells}
-    kept = [c for c in earlier if _fixed(c, swept) in fixed and _point(c) not in given]
+    fixed, given = {_fixed(cell, swept) for cell in cells}, {identity(cell.asked) for cell in cells}
+    kept = [c for c in earlier if _fixed(c, swept) in fixed and identity(c.asked) not in given]
     listed = cells + [cell for cell in kept if taken.get(cell.name) == identity(cell.config)]
     for cell in listed:
         flat = recipes.flatten(cell.config)
@@ -105,11 +111,6 @@ def read(folder: Path) -> tuple[list[Cell], str]:
     manifest = store.Run(folder).read_json(MANIFEST) or {}
     recipes.refuse_code_in(folder, manifest)
     return [Cell(**cell) for cell in manifest["cells"]], manifest["command"]
-
-
-def _point(cell: Cell) -> str:
-    risk = cell.config["risk"] | ({} if cell.tail is None else {"tail": cell.tail})
-    return identity(cell.config | {"risk": risk})
 
 
 def _fixed(cell: Cell, swept: list[str]) -> str:

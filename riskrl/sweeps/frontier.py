@@ -32,21 +32,17 @@ def gather(folder: Path) -> dict[str, Any]:
 
 
 def as_csv(rows: list[dict[str, Any]]) -> bytes:
-    records = []
+    records, swept = [], []
     for row in rows:
         result = row["result"]
         # The swept key `risk` names a measure, and the column `risk` is its value.
         record = {"risk.name" if key == "risk" else key: x for key, x in row["keys"].items()}
+        swept += list(record)
         record |= {key: result[key] for key in _COLUMNS if result.get(key) is not None}
         record |= dict(zip(("risk_low", "risk_high"), result["interval"] or (), strict=False))
         if limit := result.get("constraint"):
             record |= {"constraint_risk": limit["risk"], "verdict": limit["verdict"]}
         records.append({key: _inert(x) for key, x in (record | {"run": row["name"]}).items()})
-    swept = [
-        key.replace("risk", "risk.name") if key == "risk" else key
-        for row in rows
-        for key in row["keys"]
-    ]
     names = dict.fromkeys([*swept, "risk", "mean", *(key for record in records for key in record)])
     writer = csv.DictWriter(text := io.StringIO(), list(names), lineterminator="\n")
     writer.writeheader()
@@ -69,11 +65,10 @@ def _row(folder: Path, cell: manifest.Cell) -> dict[str, Any]:
     result, curves, extras = (
         run.read_json(name) or {} for name in (store.RESULT, store.CURVES, extras_name(cell))
     )
-    risk = cell.config["risk"] | ({} if cell.tail is None else {"tail": cell.tail})
     return {
         "name": cell.name,
         "keys": cell.keys,
-        "config": cell.config | {"risk": risk},
+        "config": cell.asked,
         "result": result | extras.get("result", {}) | {"optimal_mean": extras.get("optimal_mean")},
         "curves": curves
         | {"costs": extras.get("costs", curves["costs"]), "tail": cell.tail or curves["tail"]},
@@ -108,7 +103,8 @@ def _cross(groups: list[dict[str, Any]]) -> dict[str, Any]:
     notes, tables = [], {}
     for measure, recipe in {g["measure"]: g["runs"][0]["config"]["risk"] for g in groups}.items():
         try:
-            values = torch.cat([make_risk("risk", recipe)(rows) for rows in costs.split(512)])
+            risk = make_risk("risk", recipe)
+            values = torch.cat([risk(rows) for rows in costs.split(512)])
         except ValueError as error:
             notes.append(f"{measure} is left out of the cross table: {error}.")
             continue

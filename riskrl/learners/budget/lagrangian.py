@@ -17,7 +17,7 @@ class Lagrangian(nn.Module):
     def __init__(self, problem: Problem) -> None:
         super().__init__()
         constraint = problem.constraint
-        self.risks = [problem.risk, constraint.risk] if constraint else [problem.risk]
+        self.risks = problem.measures
         self.multiplier = Multiplier(problem.risk, constraint) if constraint else None
         joint = WeightedSum(self.risks, [1.0] * len(self.risks)).shortfall()
         linear = joint is not None and joint.linear

@@ -77,19 +77,14 @@ class Branching(MarkovCritic):
             features = self.features(state, time)
             branches, costs = self._backup(state, time, actor.greedy(features)[None], draws)
             total += weight * (problem.risk(costs, branches.chance) - self.values(features))
-            after, going = self._worst_case(branches, costs)
-            weight, time = weight * going * problem.discount, time + 1
-            state = after.where(weight.unsqueeze(-1) > 0, state)
+            blame = gradients(problem.risk, costs, branches.chance)[0].clamp(min=0)
+            picked = torch.arange(len(costs), device=costs.device), blame.multinomial(1)[:, 0]
+            if branches.done is not None:
+                weight = weight * ~branches.done[picked]
+            weight, time = weight * problem.discount, time + 1
+            state = branches.state[picked].where(weight.unsqueeze(-1) > 0, state)
         found = estimate(Mean(), total)
         return {"risk": found.value, "interval": list(found.interval()), "method": self.method}
-
-    def _worst_case(self, branches: Outcomes, costs: Tensor) -> tuple[Tensor, Tensor]:
-        """A next state for each row, drawn as the measure weighs them, and whether it goes on."""
-        blame = gradients(self.problem.risk, costs, branches.chance)[0].clamp(min=0)
-        picked = torch.arange(len(costs), device=costs.device), blame.multinomial(1)[:, 0]
-        return branches.state[picked], blame[
-            picked
-        ] > 0 if branches.done is None else ~branches.done[picked]
 
     def _judge(self, state: Tensor, time: Tensor, actions: Tensor) -> Tensor:
         branches, costs = self._backup(state, time, actions, self.draws)
