@@ -53,7 +53,7 @@ class Agent:
         self.policy, self.plan, self.discount, self.menu = policy, plan, discount, menu
         self.folder: Path | None = None
         self.result: dict[str, Any] | None = None
-        self._context: Tensor | None = None
+        self._context: tuple[Tensor, ...] | None = None
         self._time, self._spent = 0, 0.0
 
     def reset(self) -> None:
@@ -67,11 +67,11 @@ class Agent:
             raise ValueError(f"the reward must be a finite number, got {reward}")
         seen = torch.from_numpy(pack(self.policy.observation_space, [observation]))
         if self._context is None:
-            self._context = self.plan.draw(1, seen.device)
+            self._context = self.plan.draw(1, seen.device).unbind(1)
         else:
             self._spent -= float(reward) * self.discount ** (self._time - 1)
         policy, spent = self.policy, torch.from_numpy(np.array([self._spent]))
-        inputs = policy.inputs(seen, self._time, spent, self._context)
+        inputs = policy.inputs(seen, self._time, spent, *self._context)
         action = policy.head.action(policy.choose(inputs, self.plan.greedy))
         self._time += 1
         return unpack(self.policy.action_space, action.numpy())[0]

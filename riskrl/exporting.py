@@ -39,7 +39,7 @@ class _Program(nn.Module):
             pick = (torch.rand_like(time).unsqueeze(-1) >= self.edges).sum(-1)
         context = context.where(time.unsqueeze(-1) > 0, self.contexts[pick])
         spent = spent - (reward * self.discount ** (time - 1)).where(time > 0, 0)
-        inputs = self.policy.inputs(observation - self.first_seen, time, spent, context)
+        inputs = self.policy.inputs(observation - self.first_seen, time, spent, *context.unbind(1))
         action = self.policy.head.action(self.policy.choose(inputs, self.greedy))
         action = action.reshape(-1, *(self.space.shape or ())) + self.first_action
         if isinstance(self.space, spaces.Box):

@@ -57,6 +57,16 @@ class Problem:
         return [self.risk, self.constraint.risk] if self.constraint else [self.risk]
 
     @property
+    def scale(self) -> int:
+        """How many times larger than on a CPU a batch should be. A GPU hardly notices less."""
+        return 128 if self.device.type == "cuda" and self.env.branches else 1
+
+    @property
+    def width(self) -> int:
+        """The most episodes to play side by side."""
+        return self.env.width or 65_536 * min(self.scale, 16)
+
+    @property
     def support(self) -> tuple[float, float] | None:
         return self.env.support(self.horizon, self.discount)
 

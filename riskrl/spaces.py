@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.spaces import Space
 
+_CATEGORICAL = spaces.Discrete, spaces.MultiDiscrete
+
 
 class Simplex(spaces.Box):
     """Vectors of `size` shares: none negative, summing to 1."""
@@ -63,13 +65,13 @@ def pack(space: Space, values: Sequence[Any]) -> np.ndarray:
         array = np.array(values, np.float32).reshape(len(values), *(space.shape or ()))
     except (TypeError, ValueError):
         raise ValueError(f"{values[0]!r} does not have the shape of the space {space}") from None
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+    if isinstance(space, _CATEGORICAL):
         array -= space.start
         count = space.n if isinstance(space, spaces.Discrete) else space.nvec
         valid = (array >= 0) & (array < count)
     else:
         valid = np.isfinite(array)
-    if not valid.all():
+    if np.count_nonzero(valid) < valid.size:  # on a few values, far quicker than all()
         culprit = values[np.argwhere(~valid)[0, 0]]
         fault = "lies outside" if np.isfinite(array).all() else "is NaN or infinite, in"
         raise ValueError(f"the value {culprit!r} {fault} the space {space}")
@@ -85,9 +87,10 @@ def unpack(space: Any, array: np.ndarray) -> list[Any]:
         if isinstance(space, spaces.Dict):
             return [dict(zip(space.spaces, row, strict=True)) for row in rows]
         return rows
-    array = array.reshape(len(array), *space.shape)
     if isinstance(space, spaces.Discrete):
-        return (array.astype(np.int64) + space.start).tolist()
+        indices = array.astype(np.int64, copy=False).ravel()
+        return (indices + space.start if space.start else indices).tolist()
+    array = array.reshape(len(array), *space.shape)
     if isinstance(space, spaces.MultiDiscrete):
         array = array + space.start
     elif isinstance(space, spaces.Box):

@@ -41,7 +41,9 @@ class Env(ABC):
     max_steps: int | None = None  # the steps after which a longer episode is cut
     discount: float = 1.0  # used unless the run sets its own
     noise_size: int = 1
-    width: int = 65_536  # the most episodes to run side by side
+    width: int | None = (
+        None  # the most episodes to run side by side; by default, what suits the device
+    )
     branches: bool = True  # whether a state is all there is, so that `step` may repeat it
     cost_range: tuple[float, float] | None = None  # of one step, if it is known
     independent: int | None = None  # the separate periods in a history that episodes resample

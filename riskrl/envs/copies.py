@@ -1,8 +1,8 @@
 """Numbered copies of a Gymnasium env, in this process or spread over worker processes.
 
-Gymnasium's own vector envs step every copy and reset finished ones. Here a finished copy rests,
-so that no short episode is counted more often than a long one. This module imports no torch, which
-keeps workers small and quick to start.
+Gymnasium's own vector envs step every copy and reset finished ones. Here a finished copy rests
+unless it is given another episode, so that no short episode is counted more often than a long one.
+This module imports no torch, which keeps workers small and quick to start.
 """
 
 import contextlib
@@ -19,10 +19,13 @@ import gymnasium
 import numpy as np
 
 Factory = Callable[[], gymnasium.Env]
+Replies = tuple[Any, Any, list[bool]]  # observations, rewards, and whether each episode has ended
 
 
 class Copies:
     """Copies are made when first reset. Both methods take a slot and an argument for each."""
+
+    refills = True  # whether a slot can start an episode while others play on
 
     def __init__(self, factory: Factory) -> None:
         self._factory = factory
@@ -40,9 +43,14 @@ class Copies:
         pairs = zip(slots, seeds, strict=True)
         return [self._envs[slot].reset(seed=seed)[0] for slot, seed in pairs]
 
-    def step(self, slots: list[int], actions: list[Any]) -> list[Any]:
-        envs = self._envs
-        return [envs[slot].step(action)[:4] for slot, action in zip(slots, actions, strict=True)]
+    def step(self, slots: list[int], actions: list[Any]) -> Replies:
+        envs, observations, rewards, ended = self._envs, [], [], []
+        for slot, action in zip(slots, actions, strict=True):
+            observation, reward, terminated, truncated, _ = envs[slot].step(action)
+            observations.append(observation)
+            rewards.append(reward)
+            ended.append(bool(terminated or truncated))
+        return observations, rewards, ended
 
     def close(self) -> None:
         while self._envs:
@@ -51,6 +59,8 @@ class Copies:
 
 class RemoteCopies:
     """The same, with slot i living in worker i modulo their number."""
+
+    refills = True
 
     def __init__(self, factory: Factory, workers: int) -> None:
         self._factory, self._count = factory, workers
@@ -71,8 +81,9 @@ class RemoteCopies:
             self._send(worker, cloudpickle.dumps(self._factory))
         return self._call("reset", slots, seeds)
 
-    def step(self, slots: list[int], actions: list[Any]) -> list[Any]:
-        return self._call("step", slots, actions)
+    def step(self, slots: list[int], actions: list[Any]) -> Replies:
+        observations, rewards, ended = zip(*self._call("step", slots, actions), strict=True)
+        return observations, rewards, list(ended)
 
     def close(self) -> None:
         while self._workers:
@@ -120,11 +131,14 @@ def _serve() -> None:
         with contextlib.closing(copies), replies:
             while True:
                 method, slots, values = pickle.load(requests)
-                if method == "reset":  # for envs that draw from the global generators
-                    random.seed(values[0])
-                    np.random.seed(values[0] % 2**32)
+                reply: Any
                 try:
-                    reply = getattr(copies, method)(slots, values)
+                    if method == "reset":
+                        random.seed(values[0])  # for envs that draw from the global generators
+                        np.random.seed(values[0] % 2**32)
+                        reply = copies.reset(slots, values)
+                    else:
+                        reply = list(zip(*copies.step(slots, values), strict=True))
                 except Exception as error:
                     reply = f"{type(error).__name__}: {error}"
                 pickle.dump(reply, replies)

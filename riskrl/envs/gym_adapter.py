@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium
@@ -16,8 +16,14 @@ from riskrl.envs.base import Env, Transition
 from riskrl.envs.copies import Copies, Factory, RemoteCopies
 from riskrl.envs.gym_table import read_table
 from riskrl.envs.gym_view import GymView
+from riskrl.envs.native import NativeCopies
 from riskrl.envs.table import Table
+from riskrl.seeding import Stream, seeded
 from riskrl.spaces import pack, unpack
+
+Source = Copies | RemoteCopies | NativeCopies
+
+_LEAST_NATIVE = 16  # episodes; fewer are quicker one by one
 
 
 @dataclass
@@ -75,26 +81,45 @@ class GymEnv(Env):
             spec = gymnasium.spec(env.spec.id) if env.spec else self.id
         return partial(gymnasium.make, copy.copy(spec), **options)
 
-    def reset(self, noise: Tensor) -> Tensor:
-        high, low = (noise.cpu() * 2**24).long().unbind(-1)
-        slots = list(range(len(noise)))
-        observations = self._copies.reset(slots, (high * 2**24 + low).tolist())
-        return self._state(slots, observations, noise.device)
+    def copies(self, count: int) -> Source:
+        """What plays `count` episodes side by side the fastest."""
+        return self._native if count >= _LEAST_NATIVE and self._native else self._copies
 
-    def step(self, state: Tensor, action: Tensor, noise: Tensor) -> Transition:
-        slots = state[:, 0].long().tolist()
-        replies = self._copies.step(slots, unpack(self.action_space, action.cpu().numpy()))
-        observations, rewards, terminated, truncated = zip(*replies, strict=True)
+    @cached_property
+    def _native(self) -> NativeCopies | None:
+        spec = self.example.spec if isinstance(self.id, str) and not self.max_steps else None
+        if spec and spec.vector_entry_point and not spec.additional_wrappers:
+            native = NativeCopies(gymnasium.spec(spec.id), self.kwargs)
+            with seeded(0, Stream.SET_UP):  # a resumed run gets here at another moment
+                return native if native.plays_like(self.example) else None
+        return None
+
+    def start(self, copies: Source, slots: list[int], seeds: list[int]) -> np.ndarray:
+        """The packed first observations."""
+        return self._packed(copies.reset(slots, seeds))
+
+    def advance(
+        self, copies: Source, slots: list[int], action: Tensor
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The packed observations, the costs, and who has ended, if any has."""
+        actions = unpack(self.action_space, action.numpy(force=not action.is_cpu))
+        observations, rewards, ended = copies.step(slots, actions)
         try:
             costs = -np.array(rewards, np.float64).reshape(len(slots))
         except (TypeError, ValueError):
             raise ValueError(f"{self} must give one number as reward: {rewards[0]!r}") from None
-        done = np.logical_or(terminated, truncated).reshape(len(slots))
-        return (
-            self._state(slots, observations, state.device),
-            torch.from_numpy(costs).to(state.device),
-            torch.from_numpy(done).to(state.device) if done.any() else None,
-        )
+        return self._packed(observations), costs, np.array(ended) if any(ended) else None
+
+    def reset(self, noise: Tensor) -> Tensor:
+        high, low = (noise.cpu() * 2**24).long().unbind(-1)
+        seen = self.start(self._copies, list(range(len(noise))), (high * 2**24 + low).tolist())
+        return noise.new_tensor(np.column_stack([np.arange(len(seen)), seen]))
+
+    def step(self, state: Tensor, action: Tensor, noise: Tensor) -> Transition:
+        seen, costs, ended = self.advance(self._copies, state[:, 0].long().tolist(), action)
+        after = torch.cat([state[:, :1], state.new_tensor(seen)], 1)
+        done = None if ended is None else torch.from_numpy(ended).to(state.device)
+        return after, torch.from_numpy(costs).to(state.device), done
 
     def observe(self, state: Tensor) -> Tensor:
         return state[:, 1:]
@@ -116,16 +141,16 @@ class GymEnv(Env):
     def table(self, horizon: int) -> Table:
         return read_table(self.example, horizon, str(self))
 
-    def _state(self, slots: list[int], observations: Any, device: torch.device) -> Tensor:
+    def _packed(self, observations: Any) -> np.ndarray:
         try:
-            packed = pack(self.observation_space, observations)
+            return pack(self.observation_space, observations)
         except ValueError as error:
             raise ValueError(f"{self} returned a bad observation: {error}") from None
-        numbers = np.array(slots, np.float32)[:, None]
-        return torch.from_numpy(np.concatenate([numbers, packed], 1)).to(device)
 
     def close(self) -> None:
         self._copies.close()
+        if native := vars(self).get("_native"):
+            native.close()
         self.example.close()
 
     def __str__(self) -> str:

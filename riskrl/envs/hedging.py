@@ -69,7 +69,8 @@ class Hedging(Env):
         shock = volatility * self._dt**0.5
         after = price * (shock * (normal[:, 0] - shock / 2) + self.drift * self._dt).exp()
         if self._heston:  # Euler steps with full truncation
-            mixed = normal @ normal.new_tensor([self.correlation, (1 - self.correlation**2) ** 0.5])
+            own = (1 - self.correlation**2) ** 0.5
+            mixed = self.correlation * normal[:, 0] + own * normal[:, 1]
             pull = self.reversion * self._dt * (self.long_variance - variance.relu())
             variance = variance + pull + self.variance_volatility * shock * mixed
             volatility = variance.relu().sqrt()

@@ -30,7 +30,8 @@ class Simulated:
         self._shocks = (root.T * volatility / 12**0.5).float()
 
     def growth(self, noise: Tensor) -> Tensor:
-        return torch.addmm(self._trend.to(noise), ndtri(noise), self._shocks.to(noise)).exp()
+        self._trend, self._shocks = self._trend.to(noise), self._shocks.to(noise)
+        return torch.addmm(self._trend, ndtri(noise), self._shocks).exp()
 
 
 class History:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from riskrl.problem import Problem
 from riskrl.rollout import Episodes
 
-_MOST_NUMBERS = 50_000_000  # of features in one batch: 200 MB
+_MOST_NUMBERS = 50_000_000  # of features in one batch: 200 MB, and eight times that on a GPU
 
 
 class BatchSize(nn.Module):
@@ -18,7 +18,9 @@ class BatchSize(nn.Module):
 
     def __init__(self, problem: Problem, features: int) -> None:
         super().__init__()
-        self._most_steps = min(2**19, _MOST_NUMBERS // features)
+        self._most_steps = min(2**19, _MOST_NUMBERS // features) * min(problem.scale, 8)
+        # A run keeps its number of updates on any device, so it grows as far as its batches can.
+        self.scale = min(problem.scale, self._most_steps // 20_000) or 1
         self.register_buffer("length", torch.tensor(float(problem.horizon), dtype=torch.float64))
 
     def episodes(self, steps: float) -> int:

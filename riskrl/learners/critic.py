@@ -16,19 +16,18 @@ class Critic(nn.Module):
     scale: Tensor
     error: Tensor  # the running root mean square of the advantages
 
-    def __init__(self, body: Body, inputs: int, outputs: int = 1) -> None:
+    def __init__(self, body: Body, inputs: int) -> None:
         super().__init__()
-        self.network = Network(body, inputs, outputs)
+        self.network = Network(body, inputs, 1)
         for name in ("shift", "scale", "error"):
             self.register_buffer(name, torch.zeros((), dtype=torch.float64))
 
     def forward(self, features: Tensor) -> Tensor:
-        """[outputs, n] standardised values."""
-        return self.network(features)
+        """[n] standardised values."""
+        return self.network(features).squeeze(0)
 
-    def values(self, features: Tensor, outputs: int | slice = 0) -> Tensor:
-        standard = torch.cat([self.network(rows, outputs) for rows in features.split(8192)], -1)
-        return self.shift + self.scale * standard.double()
+    def values(self, features: Tensor) -> Tensor:
+        return self.shift + self.scale * self.network.in_chunks(features)[0].double()
 
     def standard(self, values: Tensor) -> Tensor:
         return ((values - self.shift) / self.scale.where(self.scale > 0, 1)).float()

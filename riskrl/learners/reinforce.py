@@ -38,7 +38,7 @@ class Reinforce(Learner):
         self.register_buffer("tail_share", torch.tensor(1.0))
 
     def default_steps(self) -> int:
-        return 2_000_000 if self.problem.env.branches else 1_000_000
+        return 2_000_000 * min(self.size.scale, 32) if self.problem.env.branches else 1_000_000
 
     def step(self, done: int, steps: int) -> Update:
         policy, problem = self.policy, self.problem

@@ -65,8 +65,8 @@ class Softmax(Head):
     def sample(self, outputs: Tensor) -> Tensor:
         picks = []
         for logits in self._choices(outputs):
-            below = logits.softmax(0).cumsum(0)
-            picks.append((below[:-1] <= torch.rand_like(below[0]) * below[-1]).sum(0))
+            below = logits.softmax(0)[:-1].cumsum(0)
+            picks.append((below <= torch.rand(logits.shape[1], device=logits.device)).sum(0))
         return torch.stack(picks, 1)
 
     def greedy(self, outputs: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """A policy: observation and memory in, a distribution over actions out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from gymnasium.spaces import Space
@@ -27,11 +28,17 @@ class Network(nn.Module):
         self.weight = nn.Parameter(torch.zeros(outputs, hidden.shape[1]))
         self.bias = nn.Parameter(torch.zeros(outputs, 1))
 
-    def forward(self, features: Tensor, only: int | slice | None = None) -> Tensor:
-        """[n, inputs] -> [outputs, n], or `only` some rows of that."""
-        if only is None:
-            return torch.addmm(self.bias, self.weight, self.body(features).T)
-        return self.weight[only] @ self.body(features).T + self.bias[only]
+    def forward(self, features: Tensor, first: int | None = None) -> Tensor:
+        """[n, inputs] -> [outputs, n], or only the `first` rows of that."""
+        bias, weight = (
+            (self.bias[:first], self.weight[:first]) if first else (self.bias, self.weight)
+        )
+        return torch.addmm(bias, weight, self.body(features).T)
+
+    def in_chunks(self, features: Tensor) -> Tensor:
+        """The same, in pieces that fit a CPU's cache or a small GPU's memory."""
+        chunks = features.split(2048 if features.is_cpu else 2**19)
+        return torch.cat([self.forward(rows) for rows in chunks], 1)
 
 
 class Policy(nn.Module):
@@ -53,12 +60,12 @@ class Policy(nn.Module):
         self.register_buffer("cost_unit", torch.full((), torch.inf, dtype=torch.float64))
 
     def inputs(
-        self, observation: Tensor, time: int | Tensor, spent: Tensor, context: Tensor
+        self, observation: Tensor, time: int | Tensor, spent: Tensor, budget: Tensor, level: Tensor
     ) -> Tensor:
         """The observation, then the memory: time, cost beyond the budget on two scales, level."""
-        beyond = spent - context[:, 0]
+        beyond = spent - budget
         clock = torch.full_like(beyond, time) if isinstance(time, int) else time
-        memory = torch.stack([clock, beyond, (beyond / self.cost_unit).asinh(), context[:, 1]], 1)
+        memory = torch.stack([clock, beyond, (beyond / self.cost_unit).asinh(), level], 1)
         return torch.cat([observation.float(), memory.float()], 1)
 
     def observed_features(self) -> tuple[Tensor, Tensor]:
@@ -75,3 +82,24 @@ class Policy(nn.Module):
         """The head's samples."""
         outputs = self.forward(inputs)
         return self.head.greedy(outputs) if greedy else self.head.sample(outputs)
+
+
+@contextmanager
+def pinned(network: nn.Module) -> Iterator[None]:
+    """Meanwhile, its parts and tensors are plain attributes, which must not be replaced.
+
+    A module looks one up about as slowly as a small operation runs.
+    """
+    pins = [
+        (vars(module), name, value)
+        for module in network.modules()
+        for part in (module._modules, module._parameters, module._buffers)
+        for name, value in part.items()
+    ]
+    for attributes, name, value in pins:
+        attributes[name] = value
+    try:
+        yield
+    finally:
+        for attributes, name, _ in pins:
+            attributes.pop(name, None)

@@ -20,7 +20,7 @@ def agent_outputs(agent: Agent, context: list[float]) -> Callable[[int, Tensor, 
 
     @torch.no_grad()
     def outputs(time: int, seen: Tensor, spent: Tensor) -> Tensor:
-        inputs = policy.inputs(seen, time, spent, spent.new_tensor(context).expand(len(seen), -1))
+        inputs = policy.inputs(seen, time, spent, *(torch.full_like(spent, x) for x in context))
         return torch.cat([policy(rows) for rows in inputs.split(8192)], 1)
 
     return outputs

@@ -16,12 +16,13 @@ from riskrl.learners.critic import Critic, advantages
 from riskrl.learners.metrics import policy_metrics
 from riskrl.learners.ppo.novelty import Novelty
 from riskrl.learners.ppo.snapshots import Snapshots
-from riskrl.policies.policy import Policy
+from riskrl.policies.policy import Policy, pinned
 from riskrl.problem import Problem
 from riskrl.rollout import Steps, collect, play
 
 _SETTLED = 0.25  # the share of a run after which the inputs' scales are frozen
 _CURIOUS = 0.4  # the share of a run over which the novelty bonus fades
+_MOST_TO_SETTLE = 10_000_000  # episodes
 
 
 class Lesson(NamedTuple):
@@ -83,7 +84,8 @@ class PPO(Learner):
         if problem.cuts:  # the env names no length, so measure it
             length = play(problem, self.policy, self.goal.draw(4, 0), False).env_steps // 4
         if problem.env.branches:
-            return min(6_000_000, 800_000 * length**2 * round(self.policy.head.trust))
+            usual = min(6_000_000, 800_000 * length**2 * round(self.policy.head.trust))
+            return usual * self.size.scale
         # Short episodes run many side by side, which makes their steps cheap.
         return min(1_500_000, 200_000 * length) if length <= 50 else 700_000
 
@@ -109,7 +111,8 @@ class PPO(Learner):
             policy.encoder.fit(batch.inputs)
 
         lesson = self._prepare(batch, contexts, progress)
-        entropy, norm = self._learn(lesson, progress)
+        with pinned(policy), pinned(self.critic):
+            entropy, norm = self._learn(lesson, progress)
 
         if 0 < progress < _SETTLED:
             policy.encoder.fit(batch.inputs)
@@ -126,7 +129,7 @@ class PPO(Learner):
         if trace is None:  # short episodes can lean on the critic; long ones look 10 steps ahead
             trace = min(0.9, max(0.0, 1 - 6 / self.size.length.item()))
         features = policy.encoder(batch.inputs)
-        outputs = torch.cat([policy.network(rows) for rows in features.split(8192)], 1)
+        outputs = policy.network.in_chunks(features)
         values, costs = critic.values(features), self.goal.costs(batch, contexts, progress)
         weight = self.goal.emphasis(contexts)[batch.episode]
         weight /= weight.mean()
@@ -163,7 +166,7 @@ class PPO(Learner):
                 blame = torch.maximum(ratio * advantage, clipped * advantage)
                 earned = bonus * entropy.clamp(max=policy.head.enough_entropy)
                 norm = self.actor_adam.descend((blame - earned).mean(), rate / policy.head.trust)
-                misfit = (self.critic(features)[0] - target).square()
+                misfit = (self.critic(features) - target).square()
                 self.critic_adam.descend((weight * misfit).mean(), rate)
         return entropy, norm
 
@@ -173,8 +176,6 @@ class PPO(Learner):
     def finish(self, steps: int) -> Outcome:
         # Playing a tensor env costs a small part of learning from it.
         share = 1.2 if self.problem.env.branches else 0.6 if self.problem.constraint else 0.15
-        earlier, episodes = (
-            self.snapshots.agents(self.problem.discount),
-            self.size.episodes(share * steps),
-        )
+        episodes = min(self.size.episodes(share * steps), _MOST_TO_SETTLE)
+        earlier = self.snapshots.agents(self.problem.discount)
         return settle(self.problem, self.agent(), earlier, self.goal, episodes)

@@ -60,7 +60,7 @@ class Branching(MarkovCritic):
             target = self.critic.follow(value)
         for rows, aim in zip(features.chunk(MINIBATCHES), target.chunk(MINIBATCHES), strict=True):
             # Far states have large values, whose squared errors would drown all others.
-            self.optimiser.descend(smooth_l1_loss(self.critic(rows)[0], aim, beta=0.02), rate / 3)
+            self.optimiser.descend(smooth_l1_loss(self.critic(rows), aim, beta=0.02), rate / 3)
         return len(target) * width * actor.tried
 
     @torch.no_grad()

@@ -103,8 +103,8 @@ class Distributional(Learner):
         return seen.spent - self.goal.draw(max(count, _IMAGINED), progress)[:count, 0]
 
     def _inputs(self, state: Tensor, time: Tensor, excess: Tensor) -> Tensor:
-        context = excess.new_tensor(Plan().contexts).expand(len(excess), -1)
-        return self.policy.inputs(self.problem.env.observe(state), time, excess, context)
+        zeros = torch.zeros_like(excess)
+        return self.policy.inputs(self.problem.env.observe(state), time, excess, zeros, zeros)
 
     def _to_come(self, state: Tensor, time: Tensor, excess: Tensor, draws: int) -> Tensor:
         """[n, draws] stratified samples of the costs still to come under the greedy policy."""

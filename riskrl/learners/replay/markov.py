@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from riskrl.envs.base import draw_noise
 from riskrl.learners.replay.actor import Actor
 from riskrl.learners.replay.memory import Memory, Transitions
-from riskrl.policies.policy import CONTEXT_SIZE, Policy
+from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 from riskrl.risk.influence import tail_share
 
@@ -42,9 +42,9 @@ class MarkovCritic(nn.Module, ABC):
     def inputs(self, observation: Tensor, time: Tensor) -> Tensor:
         """With no cost so far, and no time if there is no end. The encoder ignores a column that
         has never varied, so the agent stays Markov whatever it is told later."""
-        zeros = observation.new_zeros(len(observation), CONTEXT_SIZE, dtype=torch.float64)
+        zeros = observation.new_zeros(len(observation), dtype=torch.float64)
         time = 0 * time if self.problem.endless else time
-        return self._policy[0].inputs(observation, time, zeros[:, 0], zeros)
+        return self._policy[0].inputs(observation, time, zeros, zeros, zeros)
 
     def features(self, state: Tensor, time: Tensor) -> Tensor:
         return self._policy[0].encoder(self.inputs(self.problem.env.observe(state), time))
@@ -55,7 +55,7 @@ class MarkovCritic(nn.Module, ABC):
     def starts(self, count: int) -> tuple[Tensor, Tensor]:
         """Fresh first states, and their time."""
         env, device = self.problem.env, self.problem.device
-        state = env.reset(draw_noise(env, min(count, env.width), device))
+        state = env.reset(draw_noise(env, min(count, self.problem.width), device))
         return state, torch.zeros(len(state), dtype=torch.long, device=device)
 
     @torch.no_grad()

@@ -81,7 +81,7 @@ class QuantileCritic(nn.Module):
 
     @torch.no_grad()
     def forward(self, pairs: Tensor, atoms: bool = True) -> Belief:
-        outputs = self.network(pairs, slice(None if atoms else 3)).double()
+        outputs = self.network(pairs, None if atoms else 3).double()
         mean, spread = self.unit * outputs[0], self.unit * _spread(outputs)
         shape = outputs[3:].clamp(-12, 12).sinh()
         return Belief(mean, spread, mean + spread * outputs[2], (mean + spread * shape).T)
