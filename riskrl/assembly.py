@@ -10,7 +10,8 @@ import torch
 
 from riskrl import presets, recipes
 from riskrl.agent import build_body
-from riskrl.checks import unknown, whole
+from riskrl.checks import whole
+from riskrl.devices import on_faster_device, pick_device
 from riskrl.envs.arms import ArmsEnv
 from riskrl.envs.base import Env
 from riskrl.envs.gym_adapter import GymEnv
@@ -68,11 +69,13 @@ def assemble(settings: Settings) -> tuple[Learner, dict[str, Any]]:
         for measure in (risk, constraint.risk) if constraint else (risk,):
             _require_gradient(measure)
         problem = Problem(env, risk, discount, device, constraint, settings.objective)
-        network = make_policy(env, **policy).to(device)
+        network = make_policy(env, **policy)
         default = default_learner(problem, network.head_name)
         factory = learner_factory(settings.learner, default)
+        if settings.device == "auto" and getattr(factory.func, "batched", False):
+            problem = on_faster_device(problem, settings.steps or 0)
         try:
-            learner = factory(problem, network).to(device)
+            learner = factory(problem, network.to(problem.device)).to(problem.device)
         except Unfit as reason:
             name = getattr(factory.func, "__name__", "the learner")
             raise ValueError(f"{name} {reason}; use learner={default}") from None
@@ -88,18 +91,6 @@ def assemble(settings: Settings) -> tuple[Learner, dict[str, Any]]:
         "steps": steps,
     }
     return learner, config
-
-
-def pick_device(name: str) -> torch.device:
-    kind, _, index = str(name).partition(":")
-    if kind in ("auto", "cpu"):
-        return torch.device("cpu")
-    if kind != "cuda" or not (index or "0").isdigit():
-        raise unknown("device", name, ["auto", "cpu", "cuda", "cuda:N"])
-    if int(index or 0) >= (found := torch.cuda.device_count()):
-        raise ValueError(f"device={name} needs a CUDA GPU, and {found} were found; use device=cpu")
-    torch.cuda.init()
-    return torch.device("cuda", int(index or 0))
 
 
 def make_risk(kind: str, given: Any) -> Risk:

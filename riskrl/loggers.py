@@ -13,6 +13,8 @@ from torch.utils.tensorboard.summary import hparams
 
 from riskrl.recipes import flatten
 
+_MOST_SHOWN = 50_000  # costs in a histogram
+
 
 class Logger:
     def __init__(self, board: SummaryWriter, bar: Progress, done: int, steps: int) -> None:
@@ -22,7 +24,8 @@ class Logger:
     def log(self, env_steps: int, scalars: dict[str, float], costs: Tensor, name: str) -> None:
         for tag, value in scalars.items():
             self._board.add_scalar(tag, value, env_steps)
-        self._board.add_histogram(f"{name}/cost", costs.cpu().numpy(), env_steps, bins="sturges")
+        shown = costs[:_MOST_SHOWN].cpu().numpy()
+        self._board.add_histogram(f"{name}/cost", shown, env_steps, bins="sturges")
         risk, mean = scalars[f"{name}/risk"], scalars[f"{name}/mean"]
         text = f"risk {risk:.4g}, mean {mean:.4g}"
         self._bar.update(self._task, completed=env_steps, description=text)

@@ -13,8 +13,9 @@ from riskrl.agent import Agent
 from riskrl.appraisal.backtest import backtest
 from riskrl.appraisal.fresh import paired
 from riskrl.appraisal.scores import tabulate
-from riskrl.assembly import MOST_EPISODES, make_constraint, make_env, make_risk, pick_device
+from riskrl.assembly import MOST_EPISODES, make_constraint, make_env, make_risk
 from riskrl.checks import number, whole
+from riskrl.devices import pick_device
 from riskrl.envs.hedging import Hedging
 from riskrl.policies.policy import Body
 from riskrl.problem import Problem

@@ -34,7 +34,8 @@ class FiniteEnv(Env):
 
     def step(self, state: Tensor, action: Tensor, noise: Tensor) -> Transition:
         chance, states, cost, done, spread = self.outcomes(state, action)
-        pick = (chance.cumsum(1)[:, :-1] < noise[:, :1]).sum(1, keepdim=True)
+        # A GPU is slow to accumulate along a short last axis.
+        pick = (chance.T[:-1].cumsum(0) < noise[:, 0]).sum(0).unsqueeze(-1)
         cost = cost.gather(1, pick)[:, 0]
         if spread is not None:
             cost = cost + spread.gather(1, pick)[:, 0] * ndtri(noise[:, 1])

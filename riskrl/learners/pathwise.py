@@ -19,7 +19,7 @@ from riskrl.risk.influence import gradients, influence, tail_share
 from riskrl.rollout import Episodes, collect, unroll
 
 _IN_TAIL = 100
-_MOST_STEPS = 1_000_000  # held in one graph
+_MOST_STEPS = 1_000_000  # held in one graph; four times that on a GPU
 
 
 class Pathwise(Learner):
@@ -45,6 +45,7 @@ class Pathwise(Learner):
         super().__init__(problem, policy)
         self.rate = number("learner.rate", rate, "(0, inf)")
         self.updates, self.constant = whole("learner.updates", updates), constant
+        self.most_steps = _MOST_STEPS * min(problem.scale, 4)
         self.shares = [tail_share(risk) for risk in problem.measures]
         policy.encoder.flatten_waves()
         self.adam = Adam(policy.network.parameters())
@@ -54,14 +55,14 @@ class Pathwise(Learner):
     def default_steps(self) -> int:
         horizon = self.problem.horizon
         episodes = max(min(40_000 / horizon, 10_000), _IN_TAIL / min(self.shares))
-        return self.updates * int(min(episodes * horizon, _MOST_STEPS / 2))
+        return self.updates * int(min(episodes * horizon * self.problem.scale, self.most_steps / 2))
 
     def step(self, done: int, steps: int) -> Update:
         problem, policy, progress = self.problem, self.policy, done / steps
         # A short run does better with fewer batches than with ones that hardly show the tail.
         enough = min(_IN_TAIL / min(self.shares), steps / 40 / problem.horizon)
         wanted = max(steps / self.updates / problem.horizon, enough)
-        count = max(2, int(min(wanted, min(steps - done, _MOST_STEPS) / problem.horizon + 1)))
+        count = max(2, int(min(wanted, min(steps - done, self.most_steps) / problem.horizon + 1)))
         contexts = Plan().draw(count, problem.device)
         if progress < 0.05 and not self.constant:
             policy.encoder.fit(collect(problem, policy, contexts[:256], done > 0)[1].inputs)

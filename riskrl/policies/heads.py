@@ -113,7 +113,8 @@ class Dirichlet(Head):
     def sample(self, outputs: Tensor) -> Tensor:
         # Gamma(a) is Gamma(a + 1) times U ** (1 / a), and that product has an exact logarithm.
         alpha = self.concentration(outputs)
-        boosted = torch.distributions.Gamma(alpha + 1, 1.0, validate_args=False).sample()
+        gamma = torch.distributions.Gamma(alpha + 1, torch.ones_like(alpha), validate_args=False)
+        boosted = gamma.sample()
         return (boosted.log() + (-torch.rand_like(alpha)).log1p() / alpha).log_softmax(-1)
 
     def greedy(self, outputs: Tensor) -> Tensor:

@@ -40,8 +40,9 @@ class Distorted(Risk):
         costs = costs.gather(-1, order)
         mass = weights.gather(-1, order).cumsum(-1)
         survival = mass[..., :-1] / mass[..., -1:]
-        edge = (survival == 0) | (survival == 1)
-        distorted = self.distort(survival + edge * _EDGE * (1 - 2 * survival.detach()))
+        edge = (survival == 0) | (survival >= 1)  # a GPU's running sum can round past its end
+        inwards = (survival.clamp(_EDGE, 1 - _EDGE) - survival).detach()
+        distorted = self.distort(survival + edge * inwards)
         distorted = distorted + edge * (survival - distorted).detach()
         return costs[..., 0] + (costs.diff() * (1 - distorted)).sum(-1)
 

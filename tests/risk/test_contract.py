@@ -141,6 +141,14 @@ def test_cuda_agrees_with_the_cpu(risk):
     assert on_gpu.cpu().numpy() == near(riskrl.influence(risk, costs, weights))
 
 
+@pytest.mark.cuda
+def test_cuda_agrees_where_the_best_outcomes_weigh_nothing(risk):
+    costs, weights = torch.randn(40, 300).double().sort().values, torch.rand(40, 300).double()
+    weights[:, :100] = 0
+    assert risk(costs.cuda(), weights).cpu().numpy() == near(risk(costs, weights))
+    assert riskrl.influence(risk, costs.cuda(), weights.cuda()).isfinite().all()
+
+
 def test_a_shortfall_form_gives_the_same_value(risk):
     if (form := risk.shortfall()) is None:
         pytest.skip("no shortfall form")

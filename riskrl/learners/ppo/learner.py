@@ -154,7 +154,8 @@ class PPO(Learner):
         rate, bonus = self.rate * (1 - progress), self.entropy * (1 - progress) ** 2
         bonus *= policy.head.entropy_weight
         clip = self.clip * policy.head.trust
-        parts = self.minibatches or min(16, max(8, rows // 1024))
+        # On a GPU a minibatch takes as long whatever its size.
+        parts = self.minibatches or min(16, max(8, rows // 1024 * lesson.features.is_cpu))
         for _ in range(self.epochs):
             for picks in torch.randperm(rows, device=self.problem.device).chunk(parts):
                 features, sample, old, advantage, target, weight = (
