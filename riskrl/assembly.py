@@ -14,16 +14,18 @@ from riskrl.checks import whole
 from riskrl.devices import on_faster_device, pick_device
 from riskrl.envs.arms import ArmsEnv
 from riskrl.envs.base import Env
+from riskrl.envs.finite import FiniteEnv
 from riskrl.envs.gym_adapter import GymEnv
 from riskrl.envs.gym_view import GymView
 from riskrl.envs.registry import built_in_ids
-from riskrl.learners.base import Learner, Unfit
+from riskrl.learners.base import NEEDS, Learner, Unfit
 from riskrl.policies.mlp import MLP
 from riskrl.policies.policy import Policy
 from riskrl.problem import Constraint, Problem
 from riskrl.risk.base import Risk, as_risk
 from riskrl.risk.influence import influence
 from riskrl.seeding import Stream, seeded
+from riskrl.spaces import categories
 
 MOST_EPISODES = 10_000_000
 
@@ -70,7 +72,8 @@ def assemble(settings: Settings) -> tuple[Learner, dict[str, Any]]:
             _require_gradient(measure)
         problem = Problem(env, risk, discount, device, constraint, settings.objective)
         network = make_policy(env, **policy)
-        default = default_learner(problem, network.head_name)
+        tuned = settings.steps is not None or settings.learner not in ("auto", {})
+        default = default_learner(problem, network.head_name, tuned)
         factory = learner_factory(settings.learner, default)
         if settings.device == "auto" and getattr(factory.func, "batched", False):
             problem = on_faster_device(problem, settings.steps or 0)
@@ -171,16 +174,26 @@ def make_policy(env: Env, head: str = "auto", body: Any = None) -> Policy:
     return Policy(env.observation_space, env.action_space, head, body)
 
 
-def default_learner(problem: Problem, head: str) -> str:
-    if isinstance(problem.env.source, ArmsEnv) and not problem.constraint:
+def default_learner(problem: Problem, head: str, tuned: bool) -> str:
+    """`tuned` says that the user has set the steps or a learner's keys."""
+    env = problem.env
+    if isinstance(env.source, ArmsEnv) and not problem.constraint:
         return "thompson"
-    if problem.objective == "nested":
+    if problem.objective == "nested" or (_better_stepwise(problem) and not tuned):
         return "actor_critic"
-    if problem.env.differentiable:
+    if env.differentiable:
         return "pathwise"
     # One split of wealth needs no critic, and ppo takes far more steps to settle on it.
     one_split = problem.horizon == 1 and head == "dirichlet" and not problem.constraint
     return "reinforce" if one_split else "ppo"
+
+
+def _better_stepwise(problem: Problem) -> bool:
+    """Entropic risk may hang on episodes too rare to be played, whose single steps are common."""
+    env = problem.env
+    tabular = isinstance(env.source, FiniteEnv) or all(categories(env.observation_space))
+    small = tabular and NEEDS["discrete actions"](problem) and problem.horizon <= 50
+    return small and problem.either_objective and not problem.risk.linear and not problem.constraint
 
 
 def learner_factory(given: Any, default: str) -> partial[Learner]:

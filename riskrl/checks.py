@@ -37,10 +37,8 @@ def span(name: str, value: Any) -> tuple[float, float]:
     """Return `value` as a pair of ascending ends, either of which may be infinite or None."""
     try:
         low, high = value
-        low, high = (
-            -math.inf if low is None else float(low),
-            math.inf if high is None else float(high),
-        )
+        low = -math.inf if low is None else float(low)
+        high = math.inf if high is None else float(high)
     except (TypeError, ValueError):
         low = high = math.nan
     if not low < high:

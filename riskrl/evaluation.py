@@ -62,10 +62,8 @@ def estimate(risk: Risk, costs: Tensor, weights: Tensor | None = None) -> Estima
 def difference(risk: Risk, costs: Tensor, others: Tensor) -> Estimate:
     """The risk of `costs` less that of `others`, which were played on the same random draws."""
     value, count = float(risk(costs) - risk(others)), len(costs)
-    smooth, pair = (
-        risk.smoothed(count),
-        torch.stack([costs[:_MOST_STUDIED], others[:_MOST_STUDIED]]),
-    )
+    smooth = risk.smoothed(count)
+    pair = torch.stack([costs[:_MOST_STUDIED], others[:_MOST_STUDIED]])
     first, second = influence(smooth, pair)
     decisive = min(effective_count(smooth, row) for row in pair) * count / len(first)
     return _of_mean(value, first - second, None, count, decisive)

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 
 from riskrl.checks import number, unknown
 from riskrl.envs.base import Env
+from riskrl.envs.table import Table
 from riskrl.risk.base import Risk
 from riskrl.risk.check import require_nestable
 
@@ -69,6 +71,11 @@ class Problem:
     @property
     def support(self) -> tuple[float, float] | None:
         return self.env.support(self.horizon, self.discount)
+
+    @cached_property
+    def table(self) -> Table:
+        """The env's dynamics over the horizon. Raises `Unsolvable` if they cannot be listed."""
+        return self.env.source.table(self.horizon)
 
     @property
     def endless(self) -> bool:

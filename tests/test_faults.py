@@ -4,6 +4,9 @@ import errno
 import multiprocessing
 import os
 import random
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -101,3 +104,93 @@ def test_an_env_that_goes_wrong_mid_run_is_named(learner, fault):
     with pytest.raises(ValueError, match=f"Souring .*{fault}"):
         riskrl.train(env, "mean", learner=learner, steps=1e6, out="run")
     assert riskrl.load("run").result is None
+
+
+def in_a_fork(work):
+    """Starts `work`. The process exits with 0 if that returns."""
+    process = multiprocessing.get_context("fork").Process(target=work)
+    process.start()
+    return process
+
+
+@each
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_read_only_run_loads_and_is_scored_but_refuses_to_grow(learner):
+    whole = train(learner, "run")
+    score = riskrl.evaluate("run", eval_episodes=20)
+    before = {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
+    for path in [Path("run"), *Path("run").rglob("*")]:
+        path.chmod(0o555)
+    Path().chmod(0o555)
+
+    def as_a_reader():
+        if os.geteuid() == 0:  # root may write anywhere
+            os.setgid(65534), os.setuid(65534)
+        assert alike(riskrl.load("run"), whole)
+        with pytest.raises(PermissionError, match="run"):
+            riskrl.resume("run", steps=10 * whole.result["env_steps"])
+        with pytest.raises(PermissionError, match="another"):
+            train(learner, "another")
+
+    (process := in_a_fork(as_a_reader)).join()
+    assert process.exitcode == 0 and all(path.read_bytes() == x for path, x in before.items())
+    assert riskrl.evaluate("run", eval_episodes=20) == score
+    Path().chmod(0o755)
+
+
+@each
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_second_process_is_turned_away_and_does_no_harm(learner, monkeypatch):
+    whole, save, rivals = train(learner, "whole"), store.Run.save_checkpoint, []
+
+    def intrude():
+        with pytest.raises(ValueError, match="another process"):
+            riskrl.resume("run")
+
+    def save_beside_a_rival(*arguments):
+        save(*arguments)
+        if not rivals:
+            rivals.append(in_a_fork(intrude))
+            rivals[0].join()
+
+    monkeypatch.setattr(store.Run, "save_checkpoint", save_beside_a_rival)
+    assert alike(train(learner, "run"), whole) and rivals[0].exitcode == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "workers", "cause"),
+    [
+        ("raises", 0, "market is closed"),
+        ("nan_reward", 0, "NaN or infinite cost"),
+        ("nan_observation", 0, "NaN or infinite"),
+        ("shape", 0, "shape"),
+        ("dies", 1, "died with status 3"),
+    ],
+)
+@pytest.mark.parametrize("learner", ["ppo", "reinforce", "actor_critic", "distributional"])
+def test_a_gymnasium_env_that_fails_mid_run_loses_no_saved_work(learner, fault, workers, cause):
+    env = riskrl.GymEnv("Scripted-v0", {"fault": fault, "after": 700}, 3, workers, width=2)
+    with pytest.raises(Exception, match=cause):
+        riskrl.train(env, "mean", learner=learner, steps=4000, out="run", quiet=True)
+    assert riskrl.load("run").result is None
+    assert store.Run("run").checkpoint()["progress"]["env_steps"] > 500
+    assert not getattr(env.copies(1), "_workers", None)
+
+
+def test_arms_that_turn_to_nan_are_named():
+    class Souring(riskrl.Arms):
+        calls = 0
+
+        def quantile(self, arm, level):
+            self.calls += 1
+            return super().quantile(arm, level) * (1 if self.calls < 20 else torch.nan)
+
+    with pytest.raises(ValueError, match=r"Souring .*NaN"):
+        riskrl.train(Souring([[0, 1], [0.4]]), "cvar", steps=100, out="run")
+    assert riskrl.load("run").result is None
+
+
+def test_output_to_a_closed_pipe_loses_nothing():
+    program = shlex.join([sys.executable, "-m", "riskrl", "train", "env=coin", "steps=500"])
+    done = subprocess.run(f"{program} out=run | true", shell=True, capture_output=True)
+    assert done.stderr == b"" and riskrl.load("run").result["env_steps"] >= 500

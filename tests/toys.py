@@ -16,8 +16,13 @@ class Scripted(gymnasium.Env):
     observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
     action_space = spaces.Discrete(2)
 
-    def __init__(self, length=3, fault=None):
-        self.length, self.fault = length, fault
+    def __init__(self, length=3, fault=None, after=0):
+        self.length, self.planned, self.sound = length, fault, after
+
+    @property
+    def fault(self):
+        """It begins `after` so many steps of this copy."""
+        return self.planned if self.sound < 0 else None
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -25,7 +30,7 @@ class Scripted(gymnasium.Env):
         return np.zeros(1), {}
 
     def step(self, action):
-        self.time += 1
+        self.time, self.sound = self.time + 1, self.sound - 1
         if self.fault == "raises":
             raise KeyError("the market is closed")
         if self.fault == "dies":
@@ -67,6 +72,11 @@ class Strict(gymnasium.Env):
         assert self.action_space.contains(action), action
         reward, done = float(np.sum(action)), self.np_random.random() < 0.4
         return self.observation_space.sample(), reward, done, False, {}
+
+
+class Choices(Strict):
+    def __init__(self):
+        super().__init__(spaces.Discrete(3), spaces.MultiDiscrete([2, 3]))
 
 
 class CoinThenGamble(riskrl.Env):
@@ -125,7 +135,7 @@ def same_weights(first, second):
     return all(torch.equal(a, b) for a, b in pairs) and first.plan == second.plan
 
 
-for toy in (Scripted, RareLong):
+for toy in (Scripted, RareLong, Choices):
     gymnasium.register(f"{toy.__name__}-v0", f"{__name__}:{toy.__name__}")
 
 

@@ -26,12 +26,8 @@ def _measures() -> Table:
     for name in presets.names("risk"):
         if not presets.complete("risk", name):
             target = recipes.find(presets.preset("risk", name)["_target_"])
-            table.add_row(
-                name,
-                " ".join(recipes.arguments(presets.preset("risk", name))),
-                "",
-                _first_line(target),
-            )
+            wanted = " ".join(recipes.arguments(presets.preset("risk", name)))
+            table.add_row(name, wanted, "", _first_line(target))
             continue
         risk = make_risk("risk", name)
         keys = recipes.arguments(recipes.describe(risk))

@@ -8,7 +8,7 @@ from torch import Tensor
 from riskrl.bounds.scores import scored, verdict
 from riskrl.evaluation import difference
 from riskrl.problem import Problem
-from riskrl.risk.base import Risk
+from riskrl.risk.base import Risk, told_apart
 from riskrl.risk.distortion import CVaR, VaR
 from riskrl.risk.moments import Mean, MeanSemideviation
 
@@ -23,14 +23,17 @@ def tabulate(
     """`rivals` hold the baselines' costs on the same draws. The first measure is the objective."""
     usual = [Mean(), CVaR(0.05), VaR(0.05), MeanSemideviation()]
     limited = [problem.constraint.risk] if problem.constraint else []
-    measures = {str(risk): risk for risk in [problem.risk, Mean(), *limited, *(risks or usual)]}
-    table = {name: scored(risk, costs, problem.support, level) for name, risk in measures.items()}
-    own = table[str(problem.risk)]
-    report: dict[str, Any] = {"env": str(problem.env), **own, "mean": table["Mean"]["risk"]}
-    report |= {"level": level, "episodes": len(costs), "measures": list(table.values())}
+    wanted = [problem.risk, Mean(), *limited, *(risks or usual)]
+    measures = [risk for place, risk in enumerate(wanted) if risk not in wanted[:place]]
+    table = [
+        scored(risk, costs, problem.support, level) | {"measure": name}
+        for risk, name in zip(measures, told_apart(list(map(str, measures))), strict=True)
+    ]
+    report: dict[str, Any] = {"env": str(problem.env), **table[0]}
+    report |= {"mean": table[measures.index(Mean())]["risk"], "level": level}
+    report |= {"episodes": len(costs), "measures": table}
     if constraint := problem.constraint:
-        report["constraint"] = verdict(table[str(constraint.risk)], constraint.limit)
-
+        report["constraint"] = verdict(table[measures.index(constraint.risk)], constraint.limit)
     report["baselines"] = []
     for name, theirs in rivals:
         gap = difference(problem.risk, costs, theirs)

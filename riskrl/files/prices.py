@@ -1,7 +1,7 @@
 """`read_prices`: a file, a folder or a DataFrame as a table of positive prices."""
 
 import os
-import re
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from riskrl.files.columns import key, price_columns, ticker_column
-from riskrl.files.dates import is_date, read_dates
+from riskrl.files.columns import key, price_columns, rank, ticker_column
+from riskrl.files.dates import read_dates
+from riskrl.files.layout import dated_table
 from riskrl.files.numbers import is_missing, is_number, read_numbers
-from riskrl.files.sheet import read_sheet
+from riskrl.files.sheet import as_sheet, read_sheet
 
-_SERIAL = r"[2-6]\d{4}(?:\.0*)?"
 _RETURNS = "these look like returns, not prices; give prices, such as (1 + returns).cumprod()"
 
 
@@ -37,7 +37,7 @@ def read_prices(
     for item in sources:
         given = isinstance(item, pd.DataFrame | pd.Series)
         try:
-            sheet = _as_sheet(pd.DataFrame(item)) if given else read_sheet(item)
+            sheet = as_sheet(pd.DataFrame(item)) if given else read_sheet(item)
             name = "asset" if given else Path(item).stem
             frames.append(_prices(sheet, name, date_format, decimal, prefix, dropped))
         except ValueError as error:
@@ -50,16 +50,6 @@ def read_prices(
     return prices
 
 
-def _as_sheet(frame: pd.DataFrame) -> pd.DataFrame:
-    frame = frame.reset_index(drop=pd.api.types.is_integer_dtype(frame.index))
-    headers = frame.columns.to_frame().to_numpy().T
-    cells = np.vstack([headers, frame.astype(object).where(frame.notna(), "").to_numpy()])
-    sheet = pd.DataFrame(np.frompyfunc(str, 1, 1)(cells), dtype=object)
-    sheet.index += 1 - len(headers)
-    sheet.attrs["separator"] = ","
-    return sheet
-
-
 def _prices(
     sheet: pd.DataFrame,
     name: str,
@@ -68,37 +58,13 @@ def _prices(
     prefix: str,
     dropped: Counter[str],
 ) -> pd.DataFrame:
-    when, headers, body = _table(
-        _without_serials(sheet), date_format, f"{prefix}date_format", dropped
-    )
+    when, headers, body = dated_table(sheet, date_format, f"{prefix}date_format", dropped)
     dates = read_dates(body[when], date_format, f"{prefix}date_format")
-    filled = [c for c in headers if (body[c].iloc[:99] != "").any() or (body[c] != "").any()]
-    wordy = [c for c in filled if not any(is_number(x) or is_missing(x) for x in body[c].iloc[:20])]
-    ticker = ticker_column(headers[filled].iloc[-1], wordy)
-    counters = [
-        c for c in filled if c < when and key(headers[c].iloc[-1]) in ("", "unnamed", "index")
-    ]
-    assets = price_columns(headers[[c for c in filled if c not in (ticker, *wordy, *counters)]])
-    if len(assets) > 1 and (ticker is not None or "" in assets.values()):
-        raise ValueError("it is not clear which columns hold prices; name each, or call one Close")
-
-    values = read_numbers(body[list(assets)], decimal, f"{prefix}decimal")
-    if any("return" in heading.lower() for heading in assets.values()) and (values <= 0).any():
-        raise ValueError(f"row {body.index[0]}: {_RETURNS}")
-    if (bad := np.argwhere(values <= 0)).size:
-        returns = (values < 0).sum() > 0.1 * np.isfinite(values).sum() and np.nanmedian(
-            abs(values)
-        ) < 5
-        cause = f"the price {values[*bad[0]]:g} is not positive; correct it, or leave it empty"
-        raise ValueError(f"row {body.index[bad[0, 0]]}: {_RETURNS if returns else cause}")
-
-    index: pd.Index = dates
-    if ticker is not None:
-        codes, names = pd.factorize(body[ticker].to_numpy())
-        labels = pd.Index([label.strip() for label in names])
-        if "" in labels:
-            raise ValueError(f"row {body.index[codes == labels.get_loc('')][0]}: add its ticker")
-        index = pd.MultiIndex.from_arrays([dates, labels[codes]])
+    ticker, assets, blank = _roles(when, headers, body)
+    cells = body[list(assets)]
+    values = read_numbers(cells, decimal, f"{prefix}decimal")
+    _require_positive(values, body.index, list(assets.values()))
+    index = dates if ticker is None else pd.MultiIndex.from_arrays([dates, _tickers(body[ticker])])
     if (twice := index.duplicated()).any():
         place = twice.argmax()
         raise ValueError(
@@ -106,65 +72,53 @@ def _prices(
         )
     prices = pd.DataFrame(values, index, [asset or name for asset in assets.values()])
     if ticker is not None:
-        prices = prices.iloc[:, 0].unstack()[labels.unique()]
+        prices = prices.iloc[:, 0].unstack()[index.unique(1)]
     dropped["without any price"] += int(prices.isna().all(axis=1).sum())
+    blank += prices.columns[prices.isna().all()].tolist()
     prices = prices.dropna(how="all").dropna(axis=1, how="all").sort_index()
     if prices.empty:
         raise ValueError("it holds no prices")
-    if _like_gross_returns(prices) or "%" in str(body[list(assets)].iloc[-1].tolist()):
+    if _like_gross_returns(prices) or "%" in str(cells.iloc[-1].tolist()):
         raise ValueError(f"row {body.index[0]}: {_RETURNS}")
+    if blank:
+        warnings.warn(f"left out, for lack of any price: {', '.join(blank)}", stacklevel=3)
     return prices
 
 
-def _table(
-    sheet: pd.DataFrame, date_format: str | None, option: str, dropped: Counter[str]
-) -> tuple[int, pd.DataFrame, pd.DataFrame]:
-    """The column of dates, the rows of headings over the other columns, and the dated rows."""
-
-    def dated(cell: str) -> bool:
-        return is_date(cell) or bool(date_format and cell.strip()[:1].isdigit())
-
-    def has_number(row: int) -> bool:
-        return any(map(is_number, sheet.loc[row].drop(when)))
-
-    when = next(
-        (c for c in sheet if sum(map(dated, sheet[c].iloc[:60])) > min(len(sheet), 60) / 4), None
-    )
-    if when is None:
-        raise ValueError(f"no column holds dates; write them like 2024-01-31, or set {option}")
-    codes, texts = pd.factorize(sheet[when].to_numpy())
-    has_date = np.array([dated(text) for text in texts])[codes]
-    # A title may hold a date too, but the headings come after it.
-    priced = next((i for i in np.flatnonzero(has_date) if has_number(sheet.index[i])), None)
-    if priced is None or has_date[:priced].all():
-        raise ValueError(
-            "it needs a row of headings, such as Date,AAA,BBB, and then rows of prices"
-        )
-    first, last = np.flatnonzero(~has_date[:priced])[-1] + 1, np.flatnonzero(has_date)[-1]
-    for place in first + np.flatnonzero(~has_date[first:]):
-        row, cell = sheet.index[place], sheet[when].iloc[place]
-        if has_number(row) and (place < last or not cell.strip()[:1].isalpha()):
-            raise ValueError(f"row {row}: {cell!r} is not a date; correct it, or delete the row")
-        dropped["without a date"] += 1
-    headers = sheet.iloc[max(0, first - 3) : first].drop(columns=when)
-    headers = headers[(headers != "").any(axis=1)]
-    above = sheet[when].iloc[first - 1]
-    if headers.empty or (any(map(str.isdigit, above)) and has_number(sheet.index[first - 1])):
-        raise ValueError(f"row {sheet.index[first - 1]}: {above!r} is neither a heading nor a date")
-    return int(str(when)), headers, sheet.iloc[first:][has_date[first:]]
+def _roles(
+    when: int, headers: pd.DataFrame, body: pd.DataFrame
+) -> tuple[int | None, dict[int, str], list[str]]:
+    """A long table's column of tickers, each price column's asset, and assets with no cells."""
+    headings = headers.iloc[-1]
+    filled = [c for c in headers if (body[c].iloc[:99] != "").any() or (body[c] != "").any()]
+    wordy = [c for c in filled if not any(is_number(x) or is_missing(x) for x in body[c].iloc[:20])]
+    ticker = ticker_column(headings[filled], wordy)
+    counters = [c for c in filled if c < when and key(headings[c]) in ("", "unnamed", "index")]
+    assets = price_columns(headers[[c for c in filled if c not in (ticker, *wordy, *counters)]])
+    unnamed = ticker is not None or "" in assets.values()
+    if unnamed and len(assets) > 1:
+        raise ValueError("it is not clear which columns hold prices; name each, or call one Close")
+    blank = [x.strip() for x in headings.drop(filled) if x.strip() and rank(x) is None]
+    return ticker, assets, [] if unnamed else [x for x in blank if x not in assets.values()]
 
 
-def _without_serials(sheet: pd.DataFrame) -> pd.DataFrame:
-    """A spreadsheet may save the column headed Date as its count of days."""
-    for column in sheet.columns[:3]:
-        cells = sheet[column]
-        if "date" in map(key, cells.iloc[:20]) and re.fullmatch(
-            _SERIAL, cells.iloc[len(cells) // 2]
-        ):
-            days = cells[cells.str.fullmatch(_SERIAL)].astype(float)
-            dates = pd.to_datetime(days, unit="D", origin="1899-12-30")
-            sheet.loc[days.index, column] = dates.dt.strftime("%Y-%m-%d")
-    return sheet
+def _tickers(cells: pd.Series) -> pd.Index:
+    codes, names = pd.factorize(cells.to_numpy())
+    labels = pd.Index([name.strip() for name in names])
+    if "" in labels:
+        raise ValueError(f"row {cells.index[codes == labels.get_loc('')][0]}: add its ticker")
+    return labels[codes]
+
+
+def _require_positive(values: np.ndarray, rows: pd.Index, headings: list[str]) -> None:
+    if not (bad := np.argwhere(values <= 0)).size:
+        return
+    if any("return" in heading.lower() for heading in headings):
+        raise ValueError(f"row {rows[0]}: {_RETURNS}")
+    often = (values < 0).sum() > 0.1 * np.isfinite(values).sum()
+    cause = f"the price {values[*bad[0]]:g} is not positive; correct it, or leave it empty"
+    like_returns = often and np.nanmedian(abs(values)) < 5
+    raise ValueError(f"row {rows[bad[0, 0]]}: {_RETURNS if like_returns else cause}")
 
 
 def _like_gross_returns(prices: pd.DataFrame) -> bool:

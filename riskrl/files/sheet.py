@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import clevercsv
+import numpy as np
 import pandas as pd
 from bs4 import UnicodeDammit
 
@@ -33,3 +34,14 @@ def read_sheet(path: str | os.PathLike) -> pd.DataFrame:
     grid = grid.loc[filled.any(1), filled.any(0)]
     grid.attrs["separator"] = separator
     return grid
+
+
+def as_sheet(frame: pd.DataFrame) -> pd.DataFrame:
+    """The cells that a saved copy of `frame` would hold."""
+    frame = frame.reset_index(drop=pd.api.types.is_integer_dtype(frame.index))
+    headers = frame.columns.to_frame().to_numpy().T
+    cells = np.vstack([headers, frame.astype(object).where(frame.notna(), "").to_numpy()])
+    sheet = pd.DataFrame(np.frompyfunc(str, 1, 1)(cells), dtype=object)
+    sheet.index += 1 - len(headers)
+    sheet.attrs["separator"] = ","
+    return sheet

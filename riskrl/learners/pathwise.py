@@ -84,10 +84,8 @@ class Pathwise(Learner):
         blame = gradients(self._risk(totals.detach()), totals)[0]
         if sparse:
             rows = (blame != 0).index_fill_(0, blame.argmax(), True).nonzero()[:, 0]
-            totals, blame = (
-                unroll(problem, policy, contexts[rows], act, noise[:, rows]).totals,
-                blame[rows],
-            )
+            totals = unroll(problem, policy, contexts[rows], act, noise[:, rows]).totals
+            blame = blame[rows]
         if not totals.requires_grad:
             raise ValueError(f"no gradient reaches the actions of {problem.env}; use learner=ppo")
         rate = self.rate * min(1, 0.2 + 20 * progress) * (1 - progress)

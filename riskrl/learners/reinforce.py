@@ -63,6 +63,6 @@ class Reinforce(Learner):
         return Update(episodes, episodes.env_steps, policy_metrics(policy, batch, entropy, norm))
 
     def finish(self, steps: int) -> Outcome:
-        trials = Trials(self.problem, self.policy)
-        plan = trials.greedy_or_random(Plan(), self.size.episodes(steps / 20))
+        trials = Trials(self.problem)
+        plan = trials.greedy_or_random(self.policy, Plan(), self.size.episodes(steps / 20))
         return Outcome(Agent(self.policy, plan, self.problem.discount), trials.env_steps)

@@ -39,27 +39,12 @@ def appraisal(report: dict[str, Any]) -> str:
     lines.append(
         f"Baselines on the same draws, by {report['measure']}, with approximate intervals:"
     )
-    rows = [
-        [
-            "baseline",
-            "risk",
-            "mean",
-            "policy - baseline",
-            "interval",
-            "better",
-            *["constraint"] * bool(limit),
-        ]
-    ]
+    heading = ["baseline", "risk", "mean", "policy - baseline", "interval", "better"]
+    rows = [heading + ["constraint"] * bool(limit)]
     for rival in report["baselines"]:
         row = [rival[key] for key in ("name", "risk", "mean", "difference")]
-        rows.append(
-            [
-                *row,
-                span(rival["interval"]),
-                rival["winner"],
-                *([rival["constraint"]] if limit else []),
-            ]
-        )
+        row += [span(rival["interval"]), rival["winner"]]
+        rows.append([*row, rival["constraint"]] if limit else row)
     lines += columns(rows)
     for rival in report["baselines"]:
         if rival["difference"] > 1e-9 * abs(rival["risk"]):

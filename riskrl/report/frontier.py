@@ -92,7 +92,7 @@ def _frontier(axes: Axes, sweep: dict[str, Any]) -> None:
         {(g["optimum"], g["optimal_mean"]) for g in groups if g["optimal_mean"] is not None}
     )
     if exact:
-        joined = len({str(g["runs"][0]["config"]["env"]) for g in groups}) == 1
+        joined = len({str(g["config"]["env"]) for g in groups}) == 1
         axes.plot(
             *zip(*exact, strict=True),
             ":x" if joined else "x",

@@ -62,7 +62,7 @@ def sweep_page(sweep: dict[str, Any], pictures: dict[str, bytes]) -> str:
 
 def sweep_findings(sweep: dict[str, Any]) -> list[str]:
     groups, measure, lines = sweep["groups"], sweep["yardstick"], []
-    if measure and len({str(group["runs"][0]["config"]["env"]) for group in groups}) == 1:
+    if measure and len({str(group["config"]["env"]) for group in groups}) == 1:
         safe = min(groups, key=lambda group: (group["under"][measure][0], group["mean"][0]))
         bold = min(groups, key=lambda group: (group["mean"][0], group["under"][measure][0]))
         lines.append(

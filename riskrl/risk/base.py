@@ -110,9 +110,8 @@ class Risk(ABC):
 
     def __str__(self) -> str:
         fields: Any = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
-        shown = [(field.name, getattr(self, field.name)) for field in fields if field.repr]
-        arguments = ", ".join(f"{name}={getattr(v, '__name__', v)}" for name, v in shown)
-        return type(self).__name__ + (f"({arguments})" if arguments else "")
+        shown = {field.name: getattr(self, field.name) for field in fields if field.repr}
+        return _as_call(type(self).__name__, shown)
 
 
 @dataclass(frozen=True)
@@ -187,7 +186,8 @@ class Custom(Risk):
         return {axiom for axiom in AXIOMS if getattr(self._unbound, axiom, False)}
 
     def __str__(self) -> str:
-        return getattr(self._unbound, "__name__", type(self._unbound).__name__)
+        name = getattr(self._unbound, "__name__", type(self._unbound).__name__)
+        return _as_call(name, getattr(self.function, "keywords", {}))
 
     @property
     def _unbound(self) -> Any:
@@ -204,6 +204,23 @@ def as_risk(measure: Measure) -> Risk:
             f"(costs, weights); got {measure!r}"
         )
     return Custom(measure)
+
+
+def told_apart(names: Sequence[str]) -> list[str]:
+    """For the names of different measures: users' own may print alike.
+
+    >>> told_apart(["Mine", "Mean", "Mine"])
+    ['Mine', 'Mean', 'Mine #2']
+    """
+    return [
+        f"{name} #{before + 1}" if (before := names[:place].count(name)) else name
+        for place, name in enumerate(names)
+    ]
+
+
+def _as_call(name: str, arguments: dict[str, Any]) -> str:
+    shown = ", ".join(f"{key}={getattr(x, '__name__', x)}" for key, x in arguments.items())
+    return f"{name}({shown})" if shown else name
 
 
 def check_tail(tail: float, within: str = "(0, 1]") -> None:

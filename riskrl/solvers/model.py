@@ -38,7 +38,7 @@ class Edges(NamedTuple):
 class Model:
     def __init__(self, problem: Problem) -> None:
         self.horizon, self.discount = problem.horizon, problem.discount
-        self.table: Table = problem.env.source.table(self.horizon)
+        self.table: Table = problem.table
         self.states, self.actions, _ = self.table.chance.shape
         possible = self.table.chance > 0
         table = self.table

@@ -9,7 +9,8 @@ from riskrl.report.command import command_for
 from riskrl.report.frontier import draw_sweep
 from riskrl.report.page import run_page, sweep_page
 from riskrl.sweeps.cells import MANIFEST
-from riskrl.sweeps.frontier import as_csv, gather
+from riskrl.sweeps.frontier import gather
+from riskrl.sweeps.spreadsheet import as_csv
 
 PAGE = "report.html"
 

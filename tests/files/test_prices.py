@@ -116,3 +116,10 @@ def test_gross_returns_are_not_prices():
     growth = 1 + 0.01 * np.random.default_rng(0).normal(size=(99, 2))
     with pytest.raises(ValueError, match="returns"):
         read_prices(pd.DataFrame(growth, pd.date_range("2020", periods=99), ["A", "B"]))
+
+
+@pytest.mark.parametrize("cell", ["", "n/a"])
+def test_an_asset_without_any_price_is_named(cell):
+    with pytest.warns(UserWarning, match="lack of any price: ASH$"):
+        prices = read(f"Date,OAK,ASH,ELM,\n2023-03-10,1,{cell},2,\n2023-03-13,3,{cell},4,\n")
+    assert list(prices) == ["OAK", "ELM"]

@@ -5,6 +5,7 @@ import torch
 
 import riskrl
 from riskrl import CVaR, Tabular
+from riskrl.assembly import Settings, assemble
 from riskrl.learners.replay.actor import expected_value
 from riskrl.risk.influence import gradients
 from tests.solvers.test_known_values import TINY
@@ -87,3 +88,16 @@ def test_a_users_measure_qualifies_and_others_are_refused_with_the_reason():
 def test_a_static_learner_serves_where_the_objectives_agree():
     result = train(Target(), "mean", learner="ppo", steps=2000).result
     assert result["risk"] == result["mean"] and result["objective"] == "static"
+
+
+@pytest.mark.parametrize(
+    ("settings", "learner"),
+    [
+        ({}, "ActorCritic"),
+        ({"steps": 1000}, "PPO"),
+        ({"learner": {"clip": 0.1}}, "PPO"),
+        ({"discount": 0.9}, "PPO"),
+    ],
+)
+def test_static_entropic_risk_is_taken_stepwise_unless_the_run_is_tuned(settings, learner):
+    assert type(assemble(Settings("betting", "entropic", **settings))[0]).__name__ == learner

@@ -1,37 +1,49 @@
-"""Every learner with every measure, objective, head and kind of env: it learns, or says why not."""
+"""Every learner with every measure, objective, head and kind of env: it works, or says why not.
+
+The whole product takes half an hour, so it runs only with `pytest -m exhaustive`. Otherwise each
+learner meets every kind of env, and every measure.
+"""
 
 import math
+import os
+import signal
 
 import pytest
-from gymnasium import spaces
 
 import riskrl
-from riskrl import presets
+from riskrl import presets, trainer
 from riskrl.assembly import Settings, assemble
-from tests.toys import Strict, Target, mean_deviation
+from riskrl.interrupts import Stopped
+from riskrl.problem import OBJECTIVES
+from riskrl.report import plots
+from tests.toys import Target, mean_deviation, same_weights
 
 MEASURES = [x for x in presets.names("risk") if presets.complete("risk", x)] + [mean_deviation]
 ENVS = {
-    "arms": ({"env": riskrl.Arms([[0, 1], [0.3, 0.6]])}),
-    "finite": ({"env": riskrl.Coin(2)}),
-    "endless": ({"env": riskrl.Inventory(3, 2), "discount": 0.05}),
-    "gaussian": ({"env": Target}),
-    "dirichlet": ({"env": riskrl.Portfolio(horizon=2)}),
-    "gymnasium": (
-        {"env": lambda: Strict(spaces.Discrete(3), spaces.MultiDiscrete([2, 3])), "discount": 0.1}
-    ),
+    "arms": {"env": riskrl.Arms([[0, 1], [0.3, 0.6]])},
+    "finite": {"env": riskrl.Coin(2)},
+    "endless": {"env": riskrl.Inventory(3, 2), "discount": 0.05},
+    "gaussian": {"env": Target},
+    "dirichlet": {"env": riskrl.Portfolio(horizon=2)},
+    "gymnasium": {"env": riskrl.GymEnv("Choices-v0"), "discount": 0.1},
 }
+STEPS = 64
 
 
-def attempt(**settings):
-    """Whether it trains; a refusal must name a way out."""
+def built(**settings):
+    """The learner, or None after a refusal, which must name a way out."""
     try:
-        learner, _ = assemble(Settings(steps=64, **settings))
+        return assemble(Settings(steps=STEPS, **settings))[0]
     except ValueError as refusal:
         assert "; use " in str(refusal)
+        return None
+
+
+def learns(**settings):
+    if (learner := built(**settings)) is None:
         return False
-    for done in (0, 32):
-        update = learner.step(done, 64)
+    for done in (0, STEPS // 2):
+        update = learner.step(done, STEPS)
         assert all(map(math.isfinite, update.metrics.values()))
         assert update.episodes.totals.isfinite().all()
     assert all(x.isfinite().all() for x in learner.agent().policy.parameters())
@@ -41,12 +53,46 @@ def attempt(**settings):
 @pytest.mark.parametrize("learner", presets.names("learner"))
 def test_it_trains_or_is_refused(learner):
     trained = set()
-    for objective in ("static", "nested"):
+    for objective in OBJECTIVES:
         for kind, env in ENVS.items():
-            if attempt(learner=learner, risk="entropic", objective=objective, **env):
+            if learns(learner=learner, risk="entropic", objective=objective, **env):
                 trained.add((objective, kind))
     assert trained and (learner != "auto" or len(trained) == 2 * len(ENVS))
     for objective, kind in dict(sorted(trained)).items():
         for risk in MEASURES:
-            attempt(learner=learner, risk=risk, objective=objective, **ENVS[kind])
-        attempt(learner=learner, risk="mean", constraint=(mean_deviation, 1), **ENVS[kind])
+            learns(learner=learner, risk=risk, objective=objective, **ENVS[kind])
+        learns(learner=learner, risk="mean", constraint=(mean_deviation, 1), **ENVS[kind])
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("role", [*OBJECTIVES, "constraint"])
+@pytest.mark.parametrize("kind", ENVS)
+@pytest.mark.parametrize("risk", MEASURES)
+@pytest.mark.parametrize("learner", sorted(set(presets.names("learner")) - {"auto"}))
+def test_it_resumes_loads_evaluates_and_reports_or_is_refused(
+    learner, risk, kind, role, monkeypatch
+):
+    settings = {"learner": learner, "risk": risk, **ENVS[kind]}
+    settings |= (
+        {"risk": "mean", "constraint": (risk, 1)} if role == "constraint" else {"objective": role}
+    )
+    if (sample := built(**settings)) is None:
+        return
+    first = sample.step(0, STEPS).env_steps
+    settings |= {"steps": max(STEPS, 2 * first), "eval_episodes": 20, "quiet": True}
+    monkeypatch.setattr(plots, "draw_run", lambda *_: {})  # the report draws the same pictures
+    unbroken, count = riskrl.train(**settings), trainer.Trainer._count
+
+    def stop(self, update):
+        count(self, update)
+        if self.progress.env_steps >= settings["steps"] / 2:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with monkeypatch.context() as patch, pytest.raises(Stopped):
+        patch.setattr(trainer.Trainer, "_count", stop)
+        riskrl.train(**settings, out="run")
+    resumed = riskrl.resume("run", quiet=True)
+    assert same_weights(resumed, unbroken) and math.isfinite(resumed.result["risk"])
+    assert resumed.result | {"seconds": 0} == unbroken.result | {"seconds": 0}
+    assert math.isfinite(riskrl.evaluate("run", eval_episodes=5)["risk"])
+    assert "data:image/png" in riskrl.write_report("run").read_text("utf-8")

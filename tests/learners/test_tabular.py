@@ -123,3 +123,11 @@ def test_q_learning_finds_the_discounted_optimum():
 def test_states_need_not_be_numbered():
     agent = riskrl.train(riskrl.Betting(rounds=2), "mean", learner="rodi", steps=2000)
     assert agent.act([16.0]) >= 7 and agent.result["risk"] < -20
+
+
+def test_an_unlucky_start_does_not_rule_the_best_action_out():
+    # Pay 1, or toss a coin for 0 or 1.4. Half of the replicas lose their first toss.
+    env = riskrl.Tabular([[[1, 0], [0.5, 0.5]]] * 2, [[[1, 1], [0, 1.4]]] * 2, horizon=1)
+    learner = presets.preset("learner", "rodi") | {"replicas": 40}
+    result = riskrl.train(env, "mean", learner=learner, steps=1000, eval_episodes=10).result
+    assert result["regret"] < 10  # each replica that is stuck adds 300 / 40

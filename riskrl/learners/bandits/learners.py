@@ -45,6 +45,8 @@ class ConfidenceBand(RegretLearner):
         for paid in costs:
             arm = self.chooser.choose(self.tally, steps, rng)
             paid[:] = self.arms.quantile(arm, rng.random(self.replicas))
+            if not math.isfinite(paid.sum()):
+                raise ValueError(f"{self.arms} returned a NaN or infinite cost")
             self.tally.add(arm, paid)
             self.arrays["regret"] += self.gaps[arm]
         return costs, count

@@ -27,11 +27,8 @@ class Goal(nn.Module):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__()
-        self.discount, self.lagrangian, self.budgets = (
-            problem.discount,
-            Lagrangian(problem),
-            Budgets(),
-        )
+        self.discount = problem.discount
+        self.lagrangian, self.budgets = Lagrangian(problem), Budgets()
         self.budgeted = self.lagrangian.budgeted
         for name in ("knots", "log_scales"):
             self.register_buffer(name, torch.zeros(BINS, dtype=torch.float64))

@@ -1,5 +1,7 @@
 """Meeting a constraint closely, by tossing a coin between a safe plan and a bold one."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import torch
@@ -8,8 +10,10 @@ from torch import Tensor
 from riskrl.agent import Plan
 from riskrl.evaluation import estimate
 from riskrl.learners.selection import Trials
+from riskrl.policies.policy import Policy
 from riskrl.problem import Constraint
 from riskrl.risk.base import Risk
+from riskrl.risk.shortfall import bisect
 
 # Standard errors kept clear of the limit: 2 for the luck of these episodes, and 2 so that the
 # interval on fresh ones can confirm it.
@@ -18,21 +22,21 @@ _FINALISTS = 6
 
 
 def best_within_limit(
-    trials: Trials, constraint: Constraint, plans: list[Plan], episodes: int
+    trials: Trials, policy: Policy, constraint: Constraint, plans: list[Plan], episodes: int
 ) -> Plan:
     """The best mix of two plans that meets the limit; the safest plan if none does."""
     objective, last_count = trials.problem.risk, max(2, episodes // 5)
-    totals = trials.totals(plans, max(2, episodes // 4 // len(plans)))
+    totals = trials.totals(policy, plans, max(2, episodes // 4 // len(plans)))
     excess = constraint.risk(totals) - constraint.limit
     plans = [plans[i] for i in _finalists(objective(totals), excess)]
 
-    totals = trials.totals(plans, max(2, episodes // 4 // len(plans)))
+    totals = trials.totals(policy, plans, max(2, episodes // 4 // len(plans)))
     safe, bold, _ = _best_mix(objective, constraint, totals, last_count)
     safest = int(constraint.risk(totals).argmin())  # stands by, in case `safe` was only lucky
     plans = [plans[i] for i in dict.fromkeys([safe, bold, safest])]
 
     safe, bold, share = _best_mix(
-        objective, constraint, trials.totals(plans, last_count), last_count
+        objective, constraint, trials.totals(policy, plans, last_count), last_count
     )
     if share == 0:
         return plans[safe]
@@ -53,23 +57,23 @@ def _best_mix(
     objective: Risk, constraint: Constraint, totals: Tensor, count: int
 ) -> tuple[int, int, float]:
     """Two rows of `totals` and the second's share, with the margin that `count` episodes need."""
-    errors = totals.new_tensor([estimate(constraint.risk, row).error for row in totals])
-    margins = _MARGIN * errors * (totals.shape[1] / count) ** 0.5
-    excess = constraint.risk(totals) + margins - constraint.limit
-    if not (within := (excess <= 0).nonzero()[:, 0].tolist()):
-        safest = int(excess.argmin())
-        return safest, safest, 0.0
 
+    def excess(costs: Tensor, weights: Tensor | None = None) -> float:
+        found = estimate(constraint.risk, costs, weights)
+        return found.value + _MARGIN * found.error * (len(costs) / count) ** 0.5 - constraint.limit
+
+    def mixed(measure: Callable, pair: list[int], share: Tensor) -> Tensor:
+        weights = torch.stack([1 - share, share]).repeat_interleave(totals.shape[1])
+        return torch.as_tensor(measure(totals[pair].flatten(), weights), device=share.device)
+
+    excesses = [excess(row) for row in totals]
+    within = [row for row, x in enumerate(excesses) if x <= 0]
+    if not within:
+        safest = excesses.index(min(excesses))
+        return safest, safest, 0.0
     options = [(float(objective(totals[safe])), safe, safe, 0.0) for safe in within]
-    for safe, bold in product(within, (excess > 0).nonzero()[:, 0].tolist()):
-        costs, order = totals[[safe, bold]].flatten().sort()
-        low, high = 0.0, 1.0
-        for _ in range(10):
-            share = (low + high) / 2
-            weights = torch.where(order < totals.shape[1], 1 - share, share)
-            error = estimate(constraint.risk, costs, weights).error * (len(costs) / count) ** 0.5
-            met = constraint.risk(costs, weights) + _MARGIN * error <= constraint.limit
-            low, high = (share, high) if met else (low, share)
-        weights = torch.where(order < totals.shape[1], 1 - low, low)
-        options.append((float(objective(costs, weights)), safe, bold, low))
+    ends = totals.new_tensor([0, 1])
+    for safe, bold in product(within, set(range(len(totals))) - set(within)):
+        share, _ = bisect(partial(mixed, excess, [safe, bold]), ends[0], ends[1], rounds=10)
+        options.append((float(mixed(objective, [safe, bold], share)), safe, bold, float(share)))
     return min(options)[1:]

@@ -36,13 +36,13 @@ class Multiplier(nn.Module):
         miss = self.constraint.risk(totals) - self.constraint.limit
         return 0.5 * self.weights(self.level)[1] * miss.abs()
 
-    def observe(self, totals: Tensor, progress: float, margin: float = 0.0) -> None:
+    def observe(self, totals: Tensor, progress: float) -> None:
         if self.unit == 0:
             risks = self.objective, self.constraint.risk
             first, second = (influence(r.smoothed(len(totals)), totals).abs().mean() for r in risks)
             ratio = first / second
             self.unit.copy_(ratio if 0 < ratio < torch.inf else torch.sign(totals.std()))
-        violation = self.constraint.risk(totals) + margin - self.constraint.limit
+        violation = self.constraint.risk(totals) - self.constraint.limit
         self.power.lerp_(violation.square(), 0.05 if self.power > 0 else 1.0)
         error = (violation / self.power.sqrt()).nan_to_num(0).clamp(-2, 2) * (1 - progress)
         self.integral.add_(0.05 * min(1, 4 * progress) * error).clamp_(-_LOG_RANGE, _LOG_RANGE)

@@ -22,19 +22,18 @@ def settle(
     problem: Problem, agent: Agent, earlier: list[Agent], goal: Goal, episodes: int
 ) -> Outcome:
     """Spends about `episodes` episodes."""
-    trials, plan = Trials(problem, agent.policy), agent.plan
+    trials, plan = Trials(problem), agent.plan
     level, rivals = plan.contexts[0][1], min(_MOST_RIVALS, episodes // _EPISODES_A_RIVAL)
     if problem.constraint:
         budgets = _budgets(goal, rivals // len(_TILTS))
         plans = [Plan([[budget, level + tilt]]) for budget in budgets for tilt in _TILTS]
-        agent.plan = best_within_limit(trials, problem.constraint, plans, episodes)
+        agent.plan = best_within_limit(trials, agent.policy, problem.constraint, plans, episodes)
         return Outcome(agent, trials.env_steps)
 
     if goal.budgeted:
-        plan = trials.race(
-            [Plan([[b, level]]) for b in _budgets(goal, rivals)], int(0.7 * episodes)
-        )
-    agent.plan = trials.greedy_or_random(plan, min(episodes // 10, 20_000))
+        plans = [Plan([[budget, level]]) for budget in _budgets(goal, rivals)]
+        plan = trials.race(agent.policy, plans, int(0.7 * episodes))
+    agent.plan = trials.greedy_or_random(agent.policy, plan, min(episodes // 10, 20_000))
     if goal.budgeted and rivals > len(earlier):
         agent = trials.unless_beaten(agent, earlier, min(episodes // 30, 20_000))
 
@@ -62,6 +61,6 @@ def _budgets(goal: Goal, count: int) -> list[float]:
 def _menu(trials: Trials, agent: Agent, tail: float, budgets: list[float], episodes: int) -> Menu:
     budgets = list(dict.fromkeys(budgets))
     plans = [replace(agent.plan, contexts=[[budget, 0.0]]) for budget in budgets]
-    totals = trials.totals(plans, max(2, min(episodes // len(plans), 10_000)))
+    totals = trials.totals(agent.policy, plans, max(2, min(episodes // len(plans), 10_000)))
     levels = _levels(1000, totals.device)
     return Menu(tail, budgets, [quantiles(row, levels).tolist() for row in totals])

@@ -55,7 +55,7 @@ class Distributional(Learner):
 
         with torch.no_grad():
             totals = episodes.totals
-            if done > 0:  # a few real episodes cannot rank the budgets, but the critic can
+            if done > 0 and count < _IMAGINED:  # too few to rank the budgets, but the critic can
                 totals = torch.cat([totals, self._imagined(contexts[count:])])
             goal.observe(contexts[: len(totals)], totals, progress)
             if progress < 0.1:
@@ -118,8 +118,4 @@ class Distributional(Learner):
         stored = self.memory.stored
         firsts = (stored.time == 0).nonzero()[:, 0]
         first = stored.rows(firsts[torch.arange(len(contexts), device=firsts.device) % len(firsts)])
-        return (
-            self._to_come(first.state, first.time, -contexts[:, 0], 1)[:, 0]
-            if len(contexts)
-            else contexts[:, 0]
-        )
+        return self._to_come(first.state, first.time, -contexts[:, 0], 1)[:, 0]

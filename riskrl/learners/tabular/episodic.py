@@ -31,6 +31,7 @@ class Episodic(RegretLearner):
     needs: ClassVar[tuple[str, ...]] = ("discrete actions", "a finite env")
     measures = "monotone and cash-additive"
     usual_scale = 0.02
+    least_errors = 1.0  # at the usual scale, the radius spans at least so many standard errors
 
     def __init__(
         self,
@@ -45,6 +46,7 @@ class Episodic(RegretLearner):
         self.scale = number(
             "learner.scale", self.usual_scale if scale is None else scale, "[0, inf)"
         )
+        self._floor = self.least_errors if scale is None else 0.0
         self.miss = number("learner.miss", miss, "(0, 1)")
         self.world = world = World(problem, self.replicas * problem.horizon)
         self.arrays["counts"] = np.zeros((world.horizon, self.replicas, *world.cost.shape))
@@ -57,10 +59,8 @@ class Episodic(RegretLearner):
 
     def plan(self, evidence: Evidence, rng: np.random.Generator) -> np.ndarray:
         """[H, R, S, A]"""
-        values, later = (
-            np.empty(evidence.radius.shape),
-            np.zeros((self.replicas, self.world.states + 1)),
-        )
+        values = np.empty(evidence.radius.shape)
+        later = np.zeros((self.replicas, self.world.states + 1))
         for time in reversed(range(self.world.horizon)):
             values[time] = self.backup(time, later, Evidence(*(x[time] for x in evidence)), rng)
             later[:, :-1] = values[time].min(-1)
@@ -75,10 +75,8 @@ class Episodic(RegretLearner):
         width = self.scale * math.sqrt(world.states * math.log(events) / 2)
         episodes, totals, policies = -(count // -world.horizon), [], []
         for episode in range(episodes):
-            visits = counts.sum(-1)
             with np.errstate(all="ignore"):
-                radius = np.where(visits > 0, width / np.sqrt(visits), np.inf)
-                values = self.plan(Evidence(counts, _shares(counts, visits), radius), rng)
+                values = self.plan(self._evidence(width), rng)
             policies.append(least_at_random(values, rng))
             totals.append(self._episode(policies[-1], rng))
             if len(policies) * counts.size > 2_000_000 or episode == episodes - 1:
@@ -98,6 +96,15 @@ class Episodic(RegretLearner):
             later[:-1] = values.min(-1)
             actions.append(values.argmin(-1))
         return world.observations, np.array(actions[::-1])
+
+    def _evidence(self, width: float) -> Evidence:
+        counts = self.arrays["counts"]
+        visits = counts.sum(-1)
+        model, radius = _shares(counts, visits), width / np.sqrt(visits)
+        if self._floor:  # or a few unlucky outcomes would rule an action out for good
+            variance = (1 - np.einsum("...k,...k", model, model)) / 2
+            radius = np.maximum(radius, self._floor * (np.sqrt(variance / visits) + 1 / visits))
+        return Evidence(counts, model, np.where(visits > 0, radius, np.inf))
 
     def _episode(self, policy: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         world, totals = self.world, np.zeros(self.replicas)

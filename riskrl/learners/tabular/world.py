@@ -17,7 +17,7 @@ class World:
     def __init__(self, problem: Problem, copies: int) -> None:
         self.risk, self.discount, self.horizon = problem.risk, problem.discount, problem.horizon
         try:
-            table = problem.env.source.table(self.horizon)
+            table = problem.table
             check_size("counts to keep", copies * table.chance.numel(), 50_000_000)
         except Unsolvable as reason:
             raise Unfit(f"needs a small finite env, and {reason}") from None
