@@ -13,6 +13,7 @@ from riskrl.risk.base import Risk
 from riskrl.risk.check import require_nestable
 
 OBJECTIVES = ("static", "nested")
+_LONGEST = 1_000_000  # steps of an episode, which must fit in memory whole
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Problem:
     def horizon(self) -> int:
         """The most steps that any episode is played for."""
         limits = [limit for limit in (self.env.horizon, self.env.max_steps) if limit]
-        return min(*(limits or [self.most_steps]), self._fade)
+        return min(*(limits or [self.most_steps]), self._fade, _LONGEST)
 
     @property
     def cuts(self) -> bool:

@@ -1,5 +1,6 @@
-"""Env steps a second of `ppo` on `betting`, learning included, on the CPU and on CUDA."""
+"""The GPU beside one CPU thread: python scripts/device_benchmark.py [SECTION ...]"""
 
+import sys
 import tempfile
 import time
 
@@ -8,28 +9,39 @@ import torch
 import riskrl
 from riskrl.assembly import Settings, assemble
 
-
-def speed(device: str, batch: int, updates: int = 10) -> float:
-    learner, _ = assemble(Settings("betting", "cvar", learner={"batch": batch}, device=device))
-    learner.step(0, 10**9)
-    learner.step(batch, 10**9)
-    start = time.perf_counter()
-    steps = sum(learner.step(batch * (2 + i), 10**9).env_steps for i in range(updates))
-    return steps / (time.perf_counter() - start)
+DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available()
 
 
-def main() -> None:
-    torch.set_num_threads(1)
-    print("| Device | Steps a batch | Steps a second |\n|---|---|---|")
-    devices = ["cpu"] + ["cuda"] * torch.cuda.is_available()
-    for device in devices:
-        for batch in (20_000, 500_000):
-            print(f"| {device} | {batch:,} | {speed(device, batch):,.0f} |", flush=True)
-    for device in devices:
+def batches():
+    """Env steps a second of ppo on betting, learning included."""
+    print("| Steps a batch |", " | ".join(DEVICES), "|")
+    for batch in (20_000, 100_000, 500_000):
+        rates = []
+        for device in DEVICES:
+            settings = Settings("betting", "cvar", learner={"batch": batch}, device=device)
+            learner, _ = assemble(settings)
+            for done in (0, batch):
+                learner.step(done, 10**9)
+            start = time.perf_counter()
+            steps = sum(learner.step(batch * (2 + i), 10**9).env_steps for i in range(4))
+            rates.append(f"{steps / (time.perf_counter() - start):,.0f}")
+        print(f"| {batch:,} |", " | ".join(rates), "|", flush=True)
+
+
+def defaults():
+    """Whole default runs on the fastest device, from the first step to result.json."""
+    print("| Run | Steps | Seconds | Steps a second | Risk | Optimum |")
+    for env, tail in (("betting", 0.2), ("betting", 0.1), ("hedging", 0.1)):
         with tempfile.TemporaryDirectory() as out:
-            print(f"\nDefault settings on {device}:")
-            riskrl.train("betting", riskrl.CVaR(0.2), device=device, out=out)
+            agent = riskrl.train(env, riskrl.CVaR(tail), device=DEVICES[-1], out=out, quiet=True)
+        steps, seconds, risk, best = map(
+            agent.result.get, ("env_steps", "seconds", "risk", "optimum")
+        )
+        cells = f"{steps:,} | {seconds:.1f} | {steps / seconds:,.0f} | {risk:.5g} | {best}"
+        print(f"| {env}, CVaR {tail} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    torch.set_num_threads(1)
+    for name in sys.argv[1:] or ("batches", "defaults"):
+        {"batches": batches, "defaults": defaults}[name]()

@@ -25,23 +25,57 @@ TUNED = {
         "ent_coef": 0.01,
     },
 }
+TUNED["Sailing-v0"] = TUNED["CartPole-v1"] | {"n_steps": 64, "n_epochs": 4}
+# The best of six settings that were tried.
+BETTING = {
+    "n_steps": 96,
+    "batch_size": 1536,
+    "n_epochs": 4,
+    "learning_rate": 5e-3,
+    "gamma": 1,
+    "gae_lambda": 0,
+    "ent_coef": 0.03,
+    "policy_kwargs": {"activation_fn": torch.nn.ReLU},
+}
 
 
-def sb3(env, envs, **settings):
+class Sailing(gymnasium.Env):
+    """A user's own env: hold a boat near 0 in a gusty wind, paying for each push."""
+
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (2,))
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.speed = self.np_random.normal(), 0.0
+        return np.array([self.place, self.speed], np.float32), {}
+
+    def step(self, action):
+        push = int(action) - 1
+        self.speed = 0.8 * self.speed + 0.2 * push + 0.1 * self.np_random.normal()
+        self.place += self.speed
+        reward = -min(abs(self.place), 3) - 0.1 * abs(push)
+        return np.array([self.place, self.speed], np.float32), reward, False, False, {}
+
+
+gymnasium.register("Sailing-v0", Sailing, max_episode_steps=40)
+
+
+def sb3(env, envs, seed=0, **settings):
     from stable_baselines3 import PPO
     from stable_baselines3.common.env_util import make_vec_env
 
-    return PPO("MlpPolicy", make_vec_env(env, envs, seed=0), device="cpu", seed=0, **settings)
+    return PPO("MlpPolicy", make_vec_env(env, envs, seed=seed), device="cpu", seed=seed, **settings)
 
 
-def sb3_rate(envs, steps):
-    model = sb3("CartPole-v1", envs, n_steps=128, batch_size=32 * envs, n_epochs=4)
+def sb3_rate(envs, length, steps):
+    model = sb3("CartPole-v1", envs, n_steps=length, batch_size=32 * envs, n_epochs=4)
     start = time.perf_counter()
     model.learn(steps)
     return model.num_timesteps / (time.perf_counter() - start)
 
 
-def torchrl_rate(envs, steps):
+def torchrl_rate(envs, length, steps):
     from tensordict.nn import TensorDictModule
     from torchrl.envs import GymWrapper
     from torchrl.modules import MLP, OneHotCategorical, ProbabilisticActor, ValueOperator
@@ -62,18 +96,18 @@ def torchrl_rate(envs, steps):
     )
     critic = ValueOperator(MLP(4, 1, num_cells=[64, 64]), ["observation"])
     loss, advantage = ClipPPOLoss(actor, critic), GAE(gamma=0.99, lmbda=0.95, value_network=critic)
-    optimiser, batches = torch.optim.Adam(loss.parameters(), 3e-4), steps // (128 * envs)
+    optimiser, batches = torch.optim.Adam(loss.parameters(), 3e-4), steps // (length * envs)
     start = time.perf_counter()
     for _ in range(batches):
         with torch.no_grad():
-            data = advantage(env.rollout(128, actor, break_when_any_done=False)).reshape(-1)
+            data = advantage(env.rollout(length, actor, break_when_any_done=False)).reshape(-1)
         for _ in range(4):
-            for picks in torch.randperm(len(data)).chunk(4):
+            for picks in torch.randperm(len(data)).split(32 * envs):
                 terms = loss(data[picks])
                 optimiser.zero_grad()
                 (terms["loss_objective"] + terms["loss_critic"] + terms["loss_entropy"]).backward()
                 optimiser.step()
-    return batches * 128 * envs / (time.perf_counter() - start)
+    return batches * length * envs / (time.perf_counter() - start)
 
 
 class Shortfall(gymnasium.Env):

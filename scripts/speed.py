@@ -4,6 +4,7 @@ It needs `pip install ".[benchmark]"`, and an otherwise idle machine.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -39,33 +40,36 @@ def learned(steps=None, **keys):
     learner, config = assemble(Settings(steps=steps, **keys))
     done, updates, start = 0, 0, time.perf_counter()
     while done < config["steps"]:
-        with seeded(0, Stream.TRAINING, updates):
+        with seeded(config["seed"], Stream.TRAINING, updates):
             done, updates = done + learner.step(done, config["steps"]).env_steps, updates + 1
     return learner, done, time.perf_counter() - start
 
 
 def rate():
-    for envs, steps in ((8, 60_000), (256, 330_000)):
-        env, learner = (
-            riskrl.GymEnv("CartPole-v1", width=envs),
-            {"batch": 128 * envs, "epochs": 4, "minibatches": 4},
-        )
-        _, done, seconds = learned(steps, env=env, risk="mean", learner=learner)
-        theirs = peers.sb3_rate(envs, steps), peers.torchrl_rate(envs, steps // 3)
-        text = "SB3 {:,.0f}, TorchRL {:,.0f}".format(*theirs)
-        show(
-            f"PPO steps a second, {envs} envs",
-            f"{done / seconds:,.0f}",
-            text,
-            done / seconds / max(theirs),
-        )
+    """A minibatch is 32 steps an env. Ours and SB3's are the medians of three turns."""
+    for envs, length, steps in ((8, 128, 60_000), (8, 512, 120_000), (256, 128, 330_000)):
+        learner, turns = {"batch": length * envs, "epochs": 4, "minibatches": length // 32}, []
+        for _ in range(3):
+            env = riskrl.GymEnv("CartPole-v1", width=envs)
+            _, done, seconds = learned(steps, env=env, risk="mean", learner=learner)
+            turns.append((done / seconds, peers.sb3_rate(envs, length, steps)))
+        ours, sb3 = np.median(turns, 0)
+        torchrl = peers.torchrl_rate(envs, length, steps // 3)
+        work = f"PPO steps a second, {envs} envs, {length} steps each"
+        text = f"SB3 {sb3:,.0f}, TorchRL {torchrl:,.0f}"
+        show(work, f"{ours:,.0f}", text, ours / max(sb3, torchrl))
 
 
 def command():
-    for env, steps in (("CartPole-v1", 100_000), ("FrozenLake-v1", 300_000)):
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+    for env, steps in (
+        ("CartPole-v1", 100_000),
+        ("FrozenLake-v1", 300_000),
+        ("Sailing-v0", 200_000),
+    ):
         with tempfile.TemporaryDirectory() as out:
             keys = [
-                f"env.id={env}",
+                f"env.id=peers:{env}",
                 "risk=mean",
                 f"steps={steps}",
                 "eval_episodes=200",
@@ -80,45 +84,41 @@ def command():
 
 def betting():
     """Ours is the shortest run that reaches 90%, settling included. SB3 stops when it does."""
-    risk, goal = CVaR(0.2), 0.9 * riskrl.solve("betting", CVaR(0.2)).optimum
-
-    def exact(policy):
-        law = riskrl.cost_distribution("betting", policy)
-        return risk(law.costs, law.weights).item()
-
-    for steps in (500_000, 700_000, 1_000_000, 1_500_000, 2_000_000, 3_000_000, 6_000_000):
-        learner, _, ours = learned(steps, env="betting", risk=risk)
-        start, agent = time.perf_counter(), learner.finish(steps).agent
-        ours += time.perf_counter() - start
-        if exact(agent) <= goal:
-            break
+    risk, best = CVaR(0.2), riskrl.solve("betting", CVaR(0.2)).optimum
     # A slightly wider tail adds the optimal threshold to the mean of the tail, which reveals it.
     wider = riskrl.solve("betting", CVaR(0.2 + 1e-7)).optimum
-    threshold = ((0.2 + 1e-7) * wider - 0.2 * goal / 0.9) / 1e-7
-    model = peers.sb3(
-        partial(peers.Shortfall, 16 - threshold),
-        64,
-        n_steps=96,
-        batch_size=1536,
-        n_epochs=4,
-        learning_rate=2e-3,
-        gamma=1,
-        gae_lambda=0.7,
-        ent_coef=0.01,
-    )
-    theirs, best = 0.0, 0.0
-    while best > goal and theirs < 12 * ours:
-        start = time.perf_counter()
-        model.learn(60_000, reset_num_timesteps=False)
-        theirs += time.perf_counter() - start
-        greedy = exact(
-            lambda t, seen, _: model.predict(
-                peers.Shortfall.seen(seen[:, 0].numpy(), t), deterministic=True
-            )[0]
-        )
-        best = min(best, greedy)
-    text = f"{theirs:.0f} s" + f", stopped at {90 * best / goal:.0f}%" * (best > goal)
-    show("To 90% of the betting optimum", f"{ours:.1f} s, {steps:,} steps", text, theirs / ours)
+    threshold = ((0.2 + 1e-7) * wider - 0.2 * best) / 1e-7
+
+    def reached(policy):
+        law = riskrl.cost_distribution("betting", policy)
+        return risk(law.costs, law.weights) <= 0.9 * best
+
+    def ours(seed):
+        for steps in (300_000, 500_000, 700_000, 1_000_000, 1_500_000, 2_000_000, 3_000_000):
+            learner, _, seconds = learned(steps, env="betting", risk=risk, seed=seed)
+            start, agent = time.perf_counter(), learner.finish(steps).agent
+            seconds += time.perf_counter() - start
+            if reached(agent):
+                return seconds
+        return np.inf
+
+    def theirs(seed):
+        model = peers.sb3(partial(peers.Shortfall, 16 - threshold), 64, seed, **peers.BETTING)
+
+        def greedy(step, seen, _):
+            inputs = peers.Shortfall.seen(seen[:, 0].numpy(), step)
+            return model.predict(inputs, deterministic=True)[0]
+
+        seconds = 0.0
+        while seconds < 90 and not reached(greedy):
+            start = time.perf_counter()
+            model.learn(120_000, reset_num_timesteps=False)
+            seconds += time.perf_counter() - start
+        return seconds
+
+    times = np.array([(ours(seed), theirs(seed)) for seed in range(5)]).T
+    texts = [", ".join(f"{x:.1f}" for x in sorted(row)) + " s" for row in times]
+    show("To 90% of the betting optimum", *texts, np.median(times[1]) / np.median(times[0]))
 
 
 def cvar():

@@ -14,7 +14,7 @@ class Critic(nn.Module):
 
     shift: Tensor
     scale: Tensor
-    error: Tensor  # the running root mean square of the advantages
+    error: Tensor  # the running root mean square of its errors
 
     def __init__(self, body: Body, inputs: int) -> None:
         super().__init__()
@@ -32,18 +32,19 @@ class Critic(nn.Module):
     def standard(self, values: Tensor) -> Tensor:
         return ((values - self.shift) / self.scale.where(self.scale > 0, 1)).float()
 
-    def follow(self, targets: Tensor, errors: Tensor | None = None) -> Tensor:
+    def follow(self, targets: Tensor, errors: Tensor) -> Tensor:
         """Adapt the units to a batch, and return its targets in them."""
         pace = torch.full_like(self.scale, _PACE).where(self.scale > 0, 1)
         shift = self.shift.lerp(targets.mean(), pace)
         scale = self.scale.square().lerp((targets - shift).square().mean(), pace).sqrt()
+        self.error.copy_(self.error.square().lerp(errors.square().mean(), pace).sqrt())
+        # Targets that hardly differ must not leave the predictions countless units away.
+        scale = scale.maximum(self.error / 3).maximum(1e-6 * shift.abs())
         unit = scale.where(scale > 0, 1)
         self.network.weight.mul_(self.scale / unit)
         self.network.bias.copy_((self.network.bias * self.scale + self.shift - shift) / unit)
         self.shift.copy_(shift)
         self.scale.copy_(scale)
-        if errors is not None:
-            self.error.copy_(self.error.square().lerp(errors.square().mean(), pace).sqrt())
         return self.standard(targets)
 
 
@@ -51,11 +52,14 @@ def advantages(
     steps: Steps, costs: Tensor, values: Tensor, discount: float, trace: float
 ) -> Tensor:
     """How much more each step led to pay than the critic expected. Episodes are whole."""
-    shape = int(steps.time.max()) + 2, int(steps.episode.max()) + 1
-    place = steps.time * shape[1] + steps.episode
-    grid = values.new_zeros(shape[0] * shape[1]).index_copy_(0, place, values)
-    errors = costs + discount * grid[place + shape[1]] - values
-    rows = grid.zero_().index_copy_(0, place, errors).view(shape).unbind()
-    for row, following in zip(rows[-2::-1], rows[:0:-1], strict=True):
-        row.add_(following, alpha=discount * trace)
-    return grid[place]
+    lengths = steps.episode.bincount()
+    ends = lengths.cumsum(0)
+    place = (ends - lengths)[steps.episode] + steps.time  # with episodes laid end to end
+    costs, values = (torch.empty_like(x).index_copy_(0, place, x) for x in (costs, values))
+    carry = torch.full_like(values, discount).index_fill_(0, ends - 1, 0)
+    errors = costs + carry * values.roll(-1) - values
+    carry, reach, longest = trace * carry, 1, int(lengths.max())
+    while reach < longest and (discount * trace) ** reach > 1e-9:  # each pass sums twice as far
+        errors = errors + carry * errors.roll(-reach)
+        carry, reach = carry * carry.roll(-reach), 2 * reach
+    return errors[place]

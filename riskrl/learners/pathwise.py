@@ -19,6 +19,7 @@ from riskrl.risk.influence import gradients, influence, tail_share
 from riskrl.rollout import Episodes, collect, unroll
 
 _IN_TAIL = 100
+_LONGEST = 50_000  # steps of an episode: each adds tens of kilobytes to the graph
 _MOST_STEPS = 1_000_000  # held in one graph; four times that on a GPU
 
 
@@ -43,6 +44,11 @@ class Pathwise(Learner):
         constant: bool = False,
     ) -> None:
         super().__init__(problem, policy)
+        if problem.horizon > _LONGEST:
+            raise ValueError(
+                f"pathwise holds episodes of up to {_LONGEST:,} steps, and {problem.env} has "
+                f"{problem.horizon:,}; use learner=ppo"
+            )
         self.rate = number("learner.rate", rate, "(0, inf)")
         self.updates, self.constant = whole("learner.updates", updates), constant
         self.most_steps = _MOST_STEPS * min(problem.scale, 4)

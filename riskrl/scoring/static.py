@@ -92,7 +92,7 @@ def score(
 def cut_notes(problem: Problem, episodes: Episodes) -> list[str]:
     note = (
         f"{episodes.cut:,} of the {len(episodes.totals):,} episodes were cut at "
-        f"{problem.horizon:,} steps, so their later costs are missing. Raise env.max_steps."
+        f"{problem.horizon:,} steps, so their later costs are missing. See env.max_steps."
     )
     return [note] if episodes.cut else []
 

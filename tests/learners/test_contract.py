@@ -120,3 +120,36 @@ def test_a_run_moves_between_devices(learner, settings):
 def test_it_learns_on_cuda(learner):
     agent = riskrl.train("three_assets", "cvar", learner=learner, steps=400_000, device="cuda")
     assert agent.act([0.0]) == 2
+
+
+class Homebound(Target):
+    """Keeps a constant on the CPU."""
+
+    def step(self, state, action, noise):
+        return super().step(state, action * torch.ones(1, 1), noise)
+
+
+@pytest.mark.parametrize(
+    ("env", "steps", "gains"),
+    [
+        ("betting", 10**8, True),
+        (Target, 10**8, True),
+        ("betting", None, False),
+        ("betting", 10**6, False),
+        ("CartPole-v1", 10**8, False),
+        ("beta_arms", 10**8, False),
+        (Homebound, 10**8, False),
+    ],
+)
+@pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.cuda)])
+def test_auto_takes_a_gpu_only_where_it_gains(env, steps, gains, gpu, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
+    learner, _ = assemble(Settings(env, "cvar", steps=steps))
+    assert learner.problem.device.type == ("cuda" if gains and gpu else "cpu")
+
+
+def test_an_episode_too_long_for_a_graph_is_refused_at_once():
+    env = Target()
+    env.horizon = 10**9
+    with pytest.raises(ValueError, match=r"up to 50,000 steps.*learner=ppo"):
+        riskrl.train(env, "mean")

@@ -101,3 +101,13 @@ def test_a_static_learner_serves_where_the_objectives_agree():
 )
 def test_static_entropic_risk_is_taken_stepwise_unless_the_run_is_tuned(settings, learner):
     assert type(assemble(Settings("betting", "entropic", **settings))[0]).__name__ == learner
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_a_critic_learns_targets_that_are_all_alike(offset):
+    arms = riskrl.Arms([[offset, offset + 1], [offset + 0.3, offset + 0.6]])
+    settings = Settings(arms, riskrl.CVaR(0.5), learner="actor_critic", objective="nested")
+    learner, _ = assemble(settings)
+    for done in range(0, 300_000, 3000):
+        value = learner.step(done, 300_000).metrics["critic/nested_value"]
+    assert value == pytest.approx(offset + 0.6, abs=0.05 + 1e-3 * offset)

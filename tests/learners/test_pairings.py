@@ -80,7 +80,8 @@ def test_it_resumes_loads_evaluates_and_reports_or_is_refused(
         return
     first = sample.step(0, STEPS).env_steps
     settings |= {"steps": max(STEPS, 2 * first), "eval_episodes": 20, "quiet": True}
-    monkeypatch.setattr(plots, "draw_run", lambda *_: {})  # the report draws the same pictures
+    report = riskrl.write_report  # imported while it still draws; training draws the same pictures
+    monkeypatch.setattr(plots, "draw_run", lambda *_: {})
     unbroken, count = riskrl.train(**settings), trainer.Trainer._count
 
     def stop(self, update):
@@ -95,4 +96,4 @@ def test_it_resumes_loads_evaluates_and_reports_or_is_refused(
     assert same_weights(resumed, unbroken) and math.isfinite(resumed.result["risk"])
     assert resumed.result | {"seconds": 0} == unbroken.result | {"seconds": 0}
     assert math.isfinite(riskrl.evaluate("run", eval_episodes=5)["risk"])
-    assert "data:image/png" in riskrl.write_report("run").read_text("utf-8")
+    assert "data:image/png" in report("run").read_text("utf-8")

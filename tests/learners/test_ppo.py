@@ -4,6 +4,8 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import riskrl
@@ -104,3 +106,20 @@ def test_doing_nothing_a_flat_tail_and_a_thin_tail_are_said():
     coin = riskrl.Tabular(np.full((2, 2, 2), 0.5), np.tile([0, 1], (2, 2, 1)), horizon=1)
     assert "tail is flat" in notes(coin, 0.2, 1000)
     assert "too thin for the batch" in notes("three_assets", 0.002, 1000)
+
+
+@given(
+    st.lists(st.integers(1, 40), min_size=1, max_size=6),
+    st.sampled_from([0.5, 1.0]),
+    st.sampled_from([0.0, 0.9, 1.0]),
+)
+def test_advantages_are_the_discounted_sums_of_later_surprises(lengths, discount, trace):
+    rows = sorted((time, episode) for episode, n in enumerate(lengths) for time in range(n))
+    time, episode = torch.tensor(rows).T
+    costs, values = torch.randn(2, len(rows), dtype=torch.float64)
+    value, expected = dict(zip(rows, values.tolist(), strict=True)), {}
+    for (t, e), cost in reversed(list(zip(rows, costs.tolist(), strict=True))):
+        surprise = cost + discount * value.get((t + 1, e), 0) - value[t, e]
+        expected[t, e] = surprise + discount * trace * expected.get((t + 1, e), 0)
+    found = advantages(Steps(episode, time, *[None] * 5), costs, values, discount, trace)
+    assert found.tolist() == pytest.approx([expected[row] for row in rows], abs=1e-7)

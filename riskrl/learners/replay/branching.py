@@ -57,7 +57,7 @@ class Branching(MarkovCritic):
         judge = partial(self._judge, seen.state, seen.time)
         value = actor.improve(features, judge, progress, rate)
         with torch.no_grad():
-            target = self.critic.follow(value)
+            target = self.critic.follow(value, value - self.critic.values(features))
         for rows, aim in zip(features.chunk(MINIBATCHES), target.chunk(MINIBATCHES), strict=True):
             # Far states have large values, whose squared errors would drown all others.
             self.optimiser.descend(smooth_l1_loss(self.critic(rows), aim, beta=0.02), rate / 3)
