@@ -1,6 +1,6 @@
 """Every learner with every measure, objective, head and kind of env: it works, or says why not.
 
-The whole product takes half an hour, so it runs only with `pytest -m exhaustive`. Otherwise each
+The whole product takes ten minutes, so it runs only with `pytest -m exhaustive`. Otherwise each
 learner meets every kind of env, and every measure.
 """
 
