@@ -93,9 +93,20 @@ def betting():
         law = riskrl.cost_distribution("betting", policy)
         return risk(law.costs, law.weights) <= 0.9 * best
 
-    def ours(seed):
-        for steps in (300_000, 500_000, 700_000, 1_000_000, 1_500_000, 2_000_000, 3_000_000):
-            learner, _, seconds = learned(steps, env="betting", risk=risk, seed=seed)
+    def ours(seed, **settings):
+        for steps in (
+            300_000,
+            400_000,
+            500_000,
+            700_000,
+            1_000_000,
+            1_500_000,
+            2_000_000,
+            3_000_000,
+        ):
+            learner, _, seconds = learned(
+                steps, env="betting", risk=risk, seed=seed, learner=settings
+            )
             start, agent = time.perf_counter(), learner.finish(steps).agent
             seconds += time.perf_counter() - start
             if reached(agent):
@@ -116,9 +127,15 @@ def betting():
             seconds += time.perf_counter() - start
         return seconds
 
-    times = np.array([(ours(seed), theirs(seed)) for seed in range(5)]).T
-    texts = [", ".join(f"{x:.1f}" for x in sorted(row)) + " s" for row in times]
-    show("To 90% of the betting optimum", *texts, np.median(times[1]) / np.median(times[0]))
+    def listed(times):
+        return ", ".join(f"{x:.1f}" for x in sorted(times)) + " s"
+
+    peer = [theirs(seed) for seed in range(5)]
+    # The second is the best of fifteen settings that were tried on other seeds.
+    for settings in ({}, {"rate": 0.01, "entropy": 0.3}):
+        own = [ours(seed, **settings) for seed in range(5)]
+        work = f"To 90% of the betting optimum, {settings or 'default'}"
+        show(work, listed(own), listed(peer), np.median(peer) / np.median(own))
 
 
 def cvar():
@@ -169,9 +186,12 @@ def hedging():
 
 
 def overhead():
-    for env, steps in (("betting", 2_000_000), ("CartPole-v1", 200_000)):
-        runs = [learned(steps, env=env, risk=risk)[1:] for risk in (CVaR(0.1), "mean")]
-        ours, mean = (1e6 * seconds / done for done, seconds in runs)
+    for env, steps in (("betting", 2_000_000), ("CartPole-v1", 100_000)):
+        turns = [
+            [learned(steps, env=env, risk=risk)[1:] for risk in (CVaR(0.1), "mean")]
+            for _ in range(3)
+        ]
+        ours, mean = np.median([[1e6 * s / done for done, s in turn] for turn in turns], 0)
         show(
             f"A step of ppo with CVaR, {env}",
             f"{ours:.2f} µs",
