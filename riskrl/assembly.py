@@ -76,7 +76,7 @@ def assemble(settings: Settings) -> tuple[Learner, dict[str, Any]]:
         default = default_learner(problem, network.head_name, tuned)
         factory = learner_factory(settings.learner, default)
         if settings.device == "auto" and getattr(factory.func, "batched", False):
-            problem = on_faster_device(problem, settings.steps or 0)
+            problem = on_faster_device(problem, network, settings.steps or 0)
         try:
             learner = factory(problem, network.to(problem.device)).to(problem.device)
         except Unfit as reason:

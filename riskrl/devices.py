@@ -1,12 +1,15 @@
 """Where a run's tensors live."""
 
+import copy
 from dataclasses import replace
 
 import torch
 
+from riskrl.agent import Plan
 from riskrl.checks import unknown
-from riskrl.envs.base import as_action, draw_noise
+from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
+from riskrl.rollout import play
 
 # On a GPU, an update takes about as long for a million steps as for a few.
 _WORTH_A_GPU = 30_000_000  # env steps of a run
@@ -25,16 +28,16 @@ def pick_device(name: str) -> torch.device:
     return torch.device("cuda", int(index or 0))
 
 
-def on_faster_device(problem: Problem, steps: int) -> Problem:
-    """Moved to a GPU if there is one, the run is large, and its env and measures work there."""
+def on_faster_device(problem: Problem, policy: Policy, steps: int) -> Problem:
+    """Moved to a GPU if there is one, the run is large, and two episodes can be scored there."""
     if steps < _WORTH_A_GPU or not problem.env.branches or not torch.cuda.is_available():
         return problem
-    env, device = problem.env, pick_device("cuda")
+    moved = replace(problem, device=pick_device("cuda"))
     try:
-        noise = draw_noise(env, 2, device)
-        action = as_action(env.action_space, [env.action_space.sample()] * 2).to(device)
-        state, cost, _ = env.step(env.reset(noise), action, noise)
-        results = [env.observe(state), *(risk(cost) for risk in problem.measures)]
+        player = copy.deepcopy(policy).to(moved.device)
+        totals = play(moved, player, Plan().draw(2, moved.device), False).totals
+        for risk in problem.measures:
+            risk(totals)
     except (RuntimeError, TypeError):  # a user's code keeps tensors or arrays on the CPU
         return problem
-    return replace(problem, device=device) if all(x.is_cuda for x in results) else problem
+    return moved

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
+from riskrl import recipes
 from riskrl.bounds.scores import scored, verdict
 from riskrl.evaluation import difference
 from riskrl.problem import Problem
@@ -24,16 +25,17 @@ def tabulate(
     usual = [Mean(), CVaR(0.05), VaR(0.05), MeanSemideviation()]
     limited = [problem.constraint.risk] if problem.constraint else []
     wanted = [problem.risk, Mean(), *limited, *(risks or usual)]
-    measures = [risk for place, risk in enumerate(wanted) if risk not in wanted[:place]]
-    table = [
-        scored(risk, costs, problem.support, level) | {"measure": name}
-        for risk, name in zip(measures, told_apart(list(map(str, measures))), strict=True)
-    ]
-    report: dict[str, Any] = {"env": str(problem.env), **table[0]}
-    report |= {"mean": table[measures.index(Mean())]["risk"], "level": level}
-    report |= {"episodes": len(costs), "measures": table}
+    measures = {_key(risk): risk for risk in wanted}
+    names = told_apart(list(map(str, measures.values())))
+    table = {
+        key: scored(risk, costs, problem.support, level) | {"measure": name}
+        for (key, risk), name in zip(measures.items(), names, strict=True)
+    }
+    own, mean = table[_key(problem.risk)], table[_key(Mean())]
+    report: dict[str, Any] = {"env": str(problem.env), **own, "mean": mean["risk"]}
+    report |= {"level": level, "episodes": len(costs), "measures": list(table.values())}
     if constraint := problem.constraint:
-        report["constraint"] = verdict(table[measures.index(constraint.risk)], constraint.limit)
+        report["constraint"] = verdict(table[_key(constraint.risk)], constraint.limit)
     report["baselines"] = []
     for name, theirs in rivals:
         gap = difference(problem.risk, costs, theirs)
@@ -46,3 +48,9 @@ def tabulate(
             row["constraint"] = float(constraint.risk(theirs))
         report["baselines"].append(row)
     return report
+
+
+def _key(risk: Risk) -> object:
+    """The same for two measures only if they are known to be the same."""
+    recipe = str(recipes.describe(risk))
+    return id(risk) if "_unnamed_" in recipe else recipe
