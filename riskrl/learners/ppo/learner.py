@@ -66,9 +66,9 @@ class PPO(Learner):
         )
         self.clip = number("learner.clip", clip, "(0, inf)")
         self.trace = None if trace is None else number("learner.trace", trace, "[0, 1]")
+        self.entropy = number("learner.entropy", entropy, "[0, inf)")
         # Under a constraint, the policy must keep to the limit even where it explores.
         boldness = 0.3 if problem.constraint else 1.0
-        self.entropy = boldness * number("learner.entropy", entropy, "[0, inf)")
         self.curiosity = boldness * number("learner.novelty", novelty, "[0, inf)")
 
         self.goal = Goal(problem)
