@@ -142,7 +142,7 @@ SECTIONS = {
     "enumerated": list(enumerated()),
     "constrained": list(constrained()),
     "control": list(control("CartPole-v1", "Acrobot-v1", "Pendulum-v1")),
-    "physics": list(control("LunarLander-v3", "Hopper-v5", seeds=[0])),
+    "physics": [*control("LunarLander-v3"), *control("Hopper-v5", seeds=[0])],
 }
 
 

@@ -10,6 +10,7 @@ from riskrl.risk.utility import Entropic
 
 class Exponential(Episodic):
     measures = "entropic"
+    least_radius = 0.0, 1.0  # the bonus spans whole horizons, and so is large already
 
     @classmethod
     def takes(cls, risk: object) -> bool:

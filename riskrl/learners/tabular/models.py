@@ -10,7 +10,7 @@ from riskrl.problem import Problem
 class Rodi(Episodic):
     """Plans in the best model near the counts: RODI for entropic risk, OVI-DRM for others."""
 
-    usual_scale, least_errors = 0.04, 2.0  # its optimism is the mildest for a given radius
+    usual_scale, least_radius = 0.04, (2.0, 2.0)  # its optimism is the mildest for a given radius
 
     def backup(
         self, time: int, later: np.ndarray, seen: Evidence, rng: np.random.Generator
