@@ -76,3 +76,6 @@ from .learners.tabular.models import Rodi as Rodi
 from .learners.tabular.q_learning import QLearning as QLearning
 from .live import Bandit as Bandit
 from .sweeps.reporting import write_report as write_report
+from .envs.courier import Courier as Courier
+from .envs.speed_limit import SpeedLimit as SpeedLimit
+from .envs.point_mass import PointMass as PointMass
