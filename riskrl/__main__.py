@@ -1,4 +1,4 @@
-from riskrl.app.cli import main
+from riskrl.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -40,3 +40,8 @@ def seeded(seed: int, stream: Stream, index: int = 0) -> Iterator[None]:
             generator.set_state(state)
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+def fresh_seed() -> int:
+    """One draw from torch's generator, for a stream that later draws must not shift."""
+    return int(torch.randint(2**62, (), device="cpu"))

@@ -7,7 +7,7 @@ import time
 import torch
 
 import riskrl
-from riskrl.assembly import Settings, assemble
+from riskrl.training.build import Settings, build
 
 DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available()
 
@@ -19,7 +19,7 @@ def batches():
         rates = []
         for device in DEVICES:
             settings = Settings("betting", "cvar", learner={"batch": batch}, device=device)
-            learner, _ = assemble(settings)
+            learner, _ = build(settings)
             for done in (0, batch):
                 learner.step(done, 10**9)
             start = time.perf_counter()

@@ -19,7 +19,7 @@ import torch
 
 import riskrl
 from riskrl import CVaR
-from riskrl.assembly import Settings, assemble
+from riskrl.training.build import Settings, build
 from riskrl.seeding import Stream, seeded
 
 RISKRL = [sys.executable, "-m", "riskrl"]
@@ -37,7 +37,7 @@ def timed(command):
 
 def learned(steps=None, **keys):
     """The learner after a run, its env steps and its seconds, without the final scoring."""
-    learner, config = assemble(Settings(steps=steps, **keys))
+    learner, config = build(Settings(steps=steps, **keys))
     done, updates, start = 0, 0, time.perf_counter()
     while done < config["steps"]:
         with seeded(config["seed"], Stream.TRAINING, updates):

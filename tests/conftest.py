@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from riskrl.app.cli import main
+from riskrl.cli.main import main
 
 settings.register_profile(
     "seeded",

@@ -16,8 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams import metadata
 
 import riskrl
-from riskrl.evaluation import estimate
-from riskrl.store import Run
+from riskrl.evaluation.bounds.estimates import estimate
+from riskrl.training.store import Run
 from tests.toys import CoinThenGamble, TinyBody, mean_deviation, play, same_weights
 
 train = partial(riskrl.train, steps=3000, eval_episodes=500, quiet=True)
@@ -147,15 +147,28 @@ def test_a_run_stored_in_format_1_opens_and_extends():
     assert riskrl.resume("run", steps=22_000).result["env_steps"] >= 22_000
 
 
-@pytest.mark.parametrize(
-    "name", ["pathwise", "branching", "one_transition", "distributional", "rodi", "thompson"]
-)
+STORED = Path(__file__).parent / "stored"
+FORMAT_2 = sorted(path.name for path in (STORED / "format_2").iterdir() if path.is_dir())
+
+
+@pytest.mark.parametrize("name", FORMAT_2)
 def test_runs_stored_in_format_2_open_and_extend(name):
-    stored = Path(__file__).parent / "stored" / "format_2"
-    shutil.copytree(stored / name, "run")
-    steps = 2 * riskrl.load("run").result["env_steps"]
+    shutil.copytree(STORED / "format_2" / name, "run")
+    old = riskrl.load("run")
+    assert "data:image/png" in riskrl.write_report("run").read_text("utf-8")
+    rescored = riskrl.resume("run", eval_episodes=77)
+    assert rescored.result["episodes"] == 77
+    assert torch.equal(rescored.policy.network.weight, old.policy.network.weight)
+    steps = 2 * old.result["env_steps"]
     assert riskrl.resume("run", steps=steps).result["env_steps"] >= steps
-    assert riskrl.Bandit.load(stored / "bandit.json").pulls == {"a": 1, "b": 0}
+    assert riskrl.Bandit.load(STORED / "format_2" / "bandit.json").pulls == {"a": 1, "b": 0}
+
+
+@pytest.mark.parametrize("name", ["format_1", *FORMAT_2])
+def test_a_stored_agent_acts_as_it_did_when_it_was_written(name):
+    agent = riskrl.load(STORED / (name if name == "format_1" else f"format_2/{name}"))
+    for observation, reward, action in json.loads((STORED / "actions.json").read_text())[name]:
+        assert np.ravel(agent.act(observation, reward)) == pytest.approx(np.ravel(action), abs=1e-5)
 
 
 class Trap:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from riskrl.app.grid import expand
-from riskrl.app.listing import fits
+from riskrl.cli.grid import expand
+from riskrl.cli.listing import fits
 from riskrl.sweeps.cells import validated
 
 ROOT = Path(__file__).parent.parent

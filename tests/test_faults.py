@@ -13,7 +13,8 @@ import pytest
 import torch
 
 import riskrl
-from riskrl import presets, store, trainer
+from riskrl.config import presets
+from riskrl.training import store, trainer
 from tests.toys import same_weights
 
 FAMILIES = {

@@ -10,9 +10,10 @@ from scipy import optimize, stats
 
 import riskrl
 from riskrl import CVaR, Hedging, Portfolio
+from riskrl.collectors.source import EnvSource
+from riskrl.evaluation.baselines import baselines_of
 from riskrl.problem import Problem
-from riskrl.report.appraisal import appraisal
-from riskrl.rollout import follow
+from riskrl.report.evaluation import appraisal
 from tests.toys import Target, same_weights
 
 train = partial(riskrl.train, quiet=True, eval_episodes=20_000)
@@ -92,7 +93,7 @@ def test_pathwise_reaches_a_closed_form():
 )
 def test_the_known_risks_of_the_classic_hedges(name, risk):
     env = Hedging()
-    costs = follow(Problem(env, CVaR(0.1)), env.baselines()[name], 50_000).totals
+    costs = EnvSource(Problem(env, CVaR(0.1))).play(baselines_of(env)[name], 50_000).costs
     assert CVaR(0.1)(costs).item() == pytest.approx(risk, rel=0.015)
 
 
@@ -102,7 +103,8 @@ def test_unhedged_calls_and_puts_keep_parity(model):
     for option in ("call", "put"):
         torch.manual_seed(0)
         env = Hedging(option, model, strike=0.95)
-        costs.append(follow(Problem(env, CVaR(0.1)), env.baselines()["no hedge"], 50_000).totals)
+        source = EnvSource(Problem(env, CVaR(0.1)))
+        costs.append(source.play(baselines_of(env)["no hedge"], 50_000).costs)
     assert (costs[0] - costs[1]).mean().item() == pytest.approx(0.05, abs=1e-3)
     assert (costs[0].minimum(costs[1]).abs() < 1e-5).all()
 

@@ -151,3 +151,18 @@ class Target(riskrl.Env):
 
     def step(self, state, action, noise):
         return state, ((action - 1).square() + action * torch.special.ndtri(noise))[:, 0], None
+
+
+class Road(riskrl.Env):
+    """50 steps with nothing to see. In all, slow pays 100, and fast pays N(150, sd 80)."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(2)
+    horizon = 50
+
+    def reset(self, noise):
+        return torch.zeros_like(noise)
+
+    def step(self, state, action, noise):
+        fast = 3 + 80 / 50**0.5 * torch.special.ndtri(noise[:, 0])
+        return state, -fast.where(action == 1, 2), None

@@ -9,8 +9,8 @@ import torch
 from gymnasium.spaces import Space
 from torch import Tensor
 
+from riskrl.data.spaces import categories, pack
 from riskrl.envs.table import NotFinite, Table
-from riskrl.spaces import categories, pack
 
 Transition = tuple[Tensor, Tensor, Tensor | None]
 Rule = Callable[[Tensor, int], Tensor]  # (observations, the time) -> actions

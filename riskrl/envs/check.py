@@ -7,10 +7,10 @@ import gymnasium
 import torch
 from torch import Tensor
 
+from riskrl.data.spaces import categories, pack, unpack
 from riskrl.envs.base import Env, as_action, check_shapes, draw_noise
 from riskrl.envs.gym_adapter import GymEnv
 from riskrl.seeding import Stream, seeded
-from riskrl.spaces import categories, pack, unpack
 
 _EPISODES, _STEPS = 7, 50
 

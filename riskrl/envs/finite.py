@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.special import ndtr, ndtri
 
+from riskrl.data.spaces import categories
 from riskrl.envs.base import Env, Outcomes, Transition
 from riskrl.envs.table import END, Table, check_size
-from riskrl.spaces import categories
 
 _POINTS_PER_SD, _SDS = 30, 6  # a normal cost's grid in a table; 2e-9 of its mass lies beyond
 

@@ -12,6 +12,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from torch import Tensor
 
 from riskrl.checks import span, whole
+from riskrl.data.spaces import pack, unpack
 from riskrl.envs.base import Env, Transition
 from riskrl.envs.copies import Copies, Factory, RemoteCopies
 from riskrl.envs.gym_table import read_table
@@ -19,7 +20,6 @@ from riskrl.envs.gym_view import GymView
 from riskrl.envs.native import NativeCopies
 from riskrl.envs.table import Table
 from riskrl.seeding import Stream, seeded
-from riskrl.spaces import pack, unpack
 
 Source = Copies | RemoteCopies | NativeCopies
 

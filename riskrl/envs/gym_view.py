@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from riskrl import presets, recipes
+from riskrl.config import presets, recipes
+from riskrl.data.spaces import Simplex, unpack
 from riskrl.envs.base import LEAST_NOISE, Env, as_action
-from riskrl.spaces import Simplex, unpack
 
 
 class GymView(gymnasium.Env):

@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from riskrl import presets
+from riskrl.config import presets
 
 
 def built_in_ids() -> dict[str, str]:

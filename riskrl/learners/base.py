@@ -8,13 +8,15 @@ from typing import Any, ClassVar
 from gymnasium import spaces
 from torch import nn
 
-from riskrl.agent import Agent, Plan
-from riskrl.envs.arms import ArmsEnv
+from riskrl.collectors.source import EnvSource
+from riskrl.data.batch import Batch, Totals
 from riskrl.envs.base import Env
+from riskrl.envs.builtin.arms import ArmsEnv
+from riskrl.policies.actor import Actor, Plan
+from riskrl.policies.agent import Agent
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 from riskrl.risk.base import Risk
-from riskrl.rollout import Episodes
 
 
 class Unfit(ValueError):
@@ -23,17 +25,22 @@ class Unfit(ValueError):
 
 @dataclass(frozen=True)
 class Update:
-    episodes: Episodes  # those learnt from
-    env_steps: int  # of these and any others
+    played: Totals  # the episodes that were learnt from
+    env_steps: int  # of these and any simulated besides
     metrics: dict[str, float]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    agent: Agent
-    env_steps: int = 0  # taken after training, to settle how the policy is played
-    result: dict[str, Any] = field(default_factory=dict)  # what only the learner can report
-    curves: dict[str, Any] = field(default_factory=dict)  # and data for plots of its own
+class Candidate:
+    """A trained policy and ways to play it, the most promising first. Trial episodes choose."""
+
+    name: str
+    policy: Policy
+    plans: list[Plan]
+    other_budgets: list[float] = field(default_factory=list)  # that may serve other tails
+
+
+NEUTRAL = "risk-neutral"  # the name of a candidate that was trained for the mean
 
 
 # What a learner may ask of a problem, by the words that messages and `riskrl list` use.
@@ -47,10 +54,11 @@ NEEDS: dict[str, Callable[[Problem], bool]] = {
 }
 
 
-class Learner(nn.Module, ABC):
-    """Collects its own data. All that a resume needs is in its `state_dict`.
+class BaseLearner(nn.Module, ABC):
+    """All that a resume needs is in its `state_dict`.
 
-    A subclass takes its settings as keyword arguments after `problem` and `policy`.
+    A subclass takes its settings as keyword arguments after `problem` and `policy`. `progress`
+    is the share of the run's `steps` that is done.
     """
 
     objectives: ClassVar[tuple[str, ...]] = ("static",)
@@ -66,6 +74,7 @@ class Learner(nn.Module, ABC):
     def __init__(self, problem: Problem, policy: Policy) -> None:
         super().__init__()
         self.problem, self.policy = problem, policy
+        self.steps = 0  # of the whole run; set before the first update
         for need in self.needs:
             if not NEEDS[need](problem):
                 raise Unfit(f"needs {need}, unlike this run on {problem.env}")
@@ -80,14 +89,65 @@ class Learner(nn.Module, ABC):
     def default_steps(self) -> int:
         """The env steps to train for, unless the user says."""
 
-    @abstractmethod
-    def step(self, done: int, steps: int) -> Update:
-        """Collect and learn once, `done` env steps into a run of `steps`."""
+    def steps_left(self, progress: float) -> int:
+        return self.steps - round(progress * self.steps)
 
     def agent(self) -> Agent:
         """The policy as it stands, without playing any episodes."""
         return Agent(self.policy, Plan(), self.problem.discount)
 
-    def finish(self, steps: int) -> Outcome:
-        """Settle how the policy is played after a run of `steps`."""
-        return Outcome(self.agent())
+    def candidates(self) -> list[Candidate]:
+        agent = self.agent()
+        return [Candidate("trained", agent.policy, [agent.plan])]
+
+    def trial_episodes(self) -> int:
+        """How many episodes the choice among the candidates is worth."""
+        return 0
+
+    def findings(self) -> dict[str, Any]:
+        """Entries of result.json that only the learner knows."""
+        return {}
+
+    def curves(self) -> dict[str, Any]:
+        """Data for plots of its own."""
+        return {}
+
+    def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
+        """Take over from a checkpoint of an earlier format: its policy, and what else fits."""
+        own = self.state_dict()
+        self.load_state_dict({key: state[key] for key in own.keys() & state.keys()}, strict=False)
+
+
+class Learner(BaseLearner):
+    """Learns from the episodes that the trainer collects with its `behaviour`."""
+
+    simulated_steps = 0  # that the last update took from a simulator
+
+    @abstractmethod
+    def behaviour(self, progress: float) -> tuple[Actor, int]:
+        """Who plays the next batch, and for how many episodes."""
+
+    @abstractmethod
+    def update(self, batch: Batch, progress: float) -> dict[str, float]:
+        """Learn from the batch. Returns metrics."""
+
+
+class SimulatorLearner(BaseLearner):
+    """Runs the env's dynamics itself: to differentiate them, or as replicas side by side."""
+
+    @abstractmethod
+    def simulate(self, source: EnvSource, progress: float) -> Update:
+        """Play and learn once."""
+
+
+def iterate(learner: BaseLearner, source: EnvSource, env_steps: int) -> Update:
+    """One update of any learner, `env_steps` into its run."""
+    progress = env_steps / learner.steps
+    if isinstance(learner, SimulatorLearner):
+        return learner.simulate(source, progress)
+    assert isinstance(learner, Learner)
+    problem, batch = learner.problem, source.collect(*learner.behaviour(progress))
+    metrics = learner.update(batch, progress)
+    cut = int(batch.truncated.sum()) * problem.cuts
+    played = Totals(batch.totals(problem.discount), len(batch), cut)
+    return Update(played, len(batch) + learner.simulated_steps, metrics)

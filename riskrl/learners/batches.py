@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from riskrl.data.batch import Batch
 from riskrl.problem import Problem
-from riskrl.rollout import Episodes
 
 _MOST_NUMBERS = 50_000_000  # of features in one batch: 200 MB, and eight times that on a GPU
 
@@ -31,5 +31,5 @@ class BatchSize(nn.Module):
         wanted = max(self.episodes(steps), math.ceil(at_least))
         return min(wanted, self.episodes(min(left, self._most_steps)))
 
-    def observe(self, episodes: Episodes) -> None:
-        self.length.fill_(episodes.env_steps / len(episodes.totals))
+    def observe(self, batch: Batch) -> None:
+        self.length.fill_(len(batch) / len(batch.final_obs))

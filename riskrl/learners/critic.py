@@ -1,30 +1,32 @@
-"""A value network in any units, and generalised advantage estimation."""
+"""A value network in any units, and λ-returns."""
 
 import torch
 from torch import Tensor, nn
 
 from riskrl.policies.policy import Body, Network
-from riskrl.rollout import Steps
 
 _PACE = 0.1
 
 
 class Critic(nn.Module):
-    """Learns standardised values. When their scale moves, its predictions stay put (Pop-Art)."""
+    """Learns standardised values. When their scale moves, its predictions stay put (Pop-Art).
+
+    The value is the network's first output. Any others are the learner's to use.
+    """
 
     shift: Tensor
     scale: Tensor
     error: Tensor  # the running root mean square of its errors
 
-    def __init__(self, body: Body, inputs: int) -> None:
+    def __init__(self, body: Body, inputs: int, outputs: int = 1) -> None:
         super().__init__()
-        self.network = Network(body, inputs, 1)
+        self.network = Network(body, inputs, outputs)
         for name in ("shift", "scale", "error"):
             self.register_buffer(name, torch.zeros((), dtype=torch.float64))
 
     def forward(self, features: Tensor) -> Tensor:
         """[n] standardised values."""
-        return self.network(features).squeeze(0)
+        return self.network(features)[0]
 
     def values(self, features: Tensor) -> Tensor:
         return self.shift + self.scale * self.network.in_chunks(features)[0].double()
@@ -41,25 +43,23 @@ class Critic(nn.Module):
         # Targets that hardly differ must not leave the predictions countless units away.
         scale = scale.maximum(self.error / 3).maximum(1e-6 * shift.abs())
         unit = scale.where(scale > 0, 1)
-        self.network.weight.mul_(self.scale / unit)
-        self.network.bias.copy_((self.network.bias * self.scale + self.shift - shift) / unit)
+        self.network.weight[0].mul_(self.scale / unit)
+        self.network.bias[0] = (self.network.bias[0] * self.scale + self.shift - shift) / unit
         self.shift.copy_(shift)
         self.scale.copy_(scale)
         return self.standard(targets)
 
 
-def advantages(
-    steps: Steps, costs: Tensor, values: Tensor, discount: float, trace: float
-) -> Tensor:
-    """How much more each step led to pay than the critic expected. Episodes are whole."""
-    lengths = steps.episode.bincount()
-    ends = lengths.cumsum(0)
-    place = (ends - lengths)[steps.episode] + steps.time  # with episodes laid end to end
-    costs, values = (torch.empty_like(x).index_copy_(0, place, x) for x in (costs, values))
-    carry = torch.full_like(values, discount).index_fill_(0, ends - 1, 0)
-    errors = costs + carry * values.roll(-1) - values
-    carry, reach, longest = trace * carry, 1, int(lengths.max())
-    while reach < longest and (discount * trace) ** reach > 1e-9:  # each pass sums twice as far
-        errors = errors + carry * errors.roll(-reach)
-        carry, reach = carry * carry.roll(-reach), 2 * reach
-    return errors[place]
+def lambda_sums(td_errors: Tensor, carry: Tensor) -> Tensor:
+    """x[t] = td_errors[t] + carry[t] * x[t + 1] on the last axis; `carry` is 0 where episodes end.
+
+    Each pass sums twice as far ahead, so the work grows with the logarithm of the reach.
+
+    >>> lambda_sums(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0.5, 0.0, 0.0])).tolist()
+    [2.0, 2.0, 4.0]
+    """
+    reach = 1
+    while carry.max() > 1e-9:
+        td_errors = td_errors + carry * td_errors.roll(-reach, -1)
+        carry, reach = carry * carry.roll(-reach, -1), 2 * reach
+    return td_errors

@@ -1,29 +1,43 @@
 """The gradient of a static risk through a differentiable env."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from riskrl.agent import Plan
 from riskrl.checks import number, whole
+from riskrl.collectors.source import EnvSource
 from riskrl.envs.base import draw_noise
-from riskrl.evaluation import estimate
-from riskrl.learners.adam import Adam
-from riskrl.learners.base import Learner, Update
+from riskrl.evaluation.bounds.estimates import estimate
+from riskrl.learners.base import SimulatorLearner, Update
 from riskrl.learners.metrics import action_metrics
+from riskrl.learners.optim import Adam, stepper_for
+from riskrl.policies.actor import Plan, PolicyActor
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 from riskrl.risk.base import Risk, WeightedSum
 from riskrl.risk.influence import gradients, influence, tail_share
-from riskrl.rollout import Episodes, collect, unroll
 
 _IN_TAIL = 100
 _LONGEST = 50_000  # steps of an episode: each adds tens of kilobytes to the graph
 _MOST_STEPS = 1_000_000  # held in one graph; four times that on a GPU
 
 
-class Pathwise(Learner):
+class _Recording(PolicyActor):
+    """Greedy, and keeps the outputs of the steps that gradients flow through."""
+
+    def __init__(self, policy: Policy, discount: float) -> None:
+        super().__init__(policy, Plan(), discount)
+        self.outputs: list[Tensor] = []
+
+    def choose(self, outputs: Tensor, state: Tensor) -> Tensor:
+        self.outputs += [outputs] * outputs.requires_grad
+        return super().choose(outputs, state)
+
+
+class Pathwise(SimulatorLearner):
     """Back-propagates the risk through whole episodes. The default for a differentiable env.
 
     The run is spread over about `updates` batches. A `constant` policy ignores what it sees.
@@ -42,6 +56,7 @@ class Pathwise(Learner):
         rate: float = 0.01,
         updates: int = 300,
         constant: bool = False,
+        optimizer: Any = None,
     ) -> None:
         super().__init__(problem, policy)
         if problem.horizon > _LONGEST:
@@ -54,7 +69,7 @@ class Pathwise(Learner):
         self.most_steps = _MOST_STEPS * min(problem.scale, 4)
         self.shares = [tail_share(risk) for risk in problem.measures]
         policy.encoder.flatten_waves()
-        self.adam = Adam(policy.network.parameters())
+        self.optimizer = stepper_for(optimizer, Adam)(policy.network.parameters())
         self.register_buffer("units", torch.zeros(len(self.shares), dtype=torch.float64))
         self.register_buffer("multiplier", torch.zeros((), dtype=torch.float64))
 
@@ -63,51 +78,48 @@ class Pathwise(Learner):
         episodes = max(min(40_000 / horizon, 10_000), _IN_TAIL / min(self.shares))
         return self.updates * int(min(episodes * horizon * self.problem.scale, self.most_steps / 2))
 
-    def step(self, done: int, steps: int) -> Update:
-        problem, policy, progress = self.problem, self.policy, done / steps
+    def simulate(self, source: EnvSource, progress: float) -> Update:
+        problem, policy, steps = self.problem, self.policy, self.steps
         # A short run does better with fewer batches than with ones that hardly show the tail.
         enough = min(_IN_TAIL / min(self.shares), steps / 40 / problem.horizon)
         wanted = max(steps / self.updates / problem.horizon, enough)
-        count = max(2, int(min(wanted, min(steps - done, self.most_steps) / problem.horizon + 1)))
-        contexts = Plan().draw(count, problem.device)
+        room = min(self.steps_left(progress), self.most_steps) / problem.horizon + 1
+        count = max(2, int(min(wanted, room)))
         if progress < 0.05 and not self.constant:
-            policy.encoder.fit(collect(problem, policy, contexts[:256], done > 0)[1].inputs)
+            actor = PolicyActor(policy, Plan(greedy=progress > 0), problem.discount)
+            batch = source.collect(actor, min(count, 256))
+            excess = batch.cost_so_far(problem.discount)
+            policy.encoder.fit(policy.inputs(batch.obs, batch.time, excess, 0 * excess))
 
         noise = draw_noise(problem.env, (problem.horizon + 1) * count, problem.device)
         noise = noise.view(problem.horizon + 1, count, -1)
-        outputs: list[Tensor] = []  # of the steps that gradients flow through
-
-        def act(inputs: Tensor, _: Tensor) -> Tensor:
-            output = policy(inputs)
-            outputs.extend([output] * output.requires_grad)
-            return policy.head.greedy(output)
+        recording = _Recording(policy, problem.discount)
 
         # Where only the tail has a gradient, find it first and replay it alone.
         sparse = max(self.shares) < 0.4
         with torch.set_grad_enabled(not sparse):
-            episodes = unroll(problem, policy, contexts, act, noise)
-        totals = episodes.totals
-        blame = gradients(self._risk(totals.detach()), totals)[0]
+            played = source.unroll(recording, noise)
+        totals = played.costs
+        by_cost = gradients(self._risk(totals.detach()), totals)[0]
         if sparse:
-            rows = (blame != 0).index_fill_(0, blame.argmax(), True).nonzero()[:, 0]
-            totals = unroll(problem, policy, contexts[rows], act, noise[:, rows]).totals
-            blame = blame[rows]
+            rows = (by_cost != 0).index_fill_(0, by_cost.argmax(), True).nonzero()[:, 0]
+            totals = source.unroll(recording, noise[:, rows]).costs
+            by_cost = by_cost[rows]
         if not totals.requires_grad:
             raise ValueError(f"no gradient reaches the actions of {problem.env}; use learner=ppo")
         rate = self.rate * min(1, 0.2 + 20 * progress) * (1 - progress)
-        seen = torch.cat(outputs, 1)
+        outputs = torch.cat(recording.outputs, 1)
         # An early rush to a corner of a squashed head would leave no gradient to come back by.
         caution = 0.02 * max(0, 1 - progress / 0.6) ** 2 * (policy.head.reach < math.inf)
-        norm = self.adam.descend(blame @ totals + caution * seen.square().mean(), rate)
+        norm = self.optimizer.step(by_cost @ totals + caution * outputs.square().mean(), rate)
 
         metrics = {"policy/gradient_norm": norm.item()}
-        metrics |= action_metrics(policy, policy.head.greedy(seen.detach()))
+        metrics |= action_metrics(policy, policy.head.action(policy.head.greedy(outputs.detach())))
         if problem.constraint:
             metrics["constraint/multiplier"] = float(
                 self.multiplier * self.units[0] / self.units[1]
             )
-        played = Episodes(episodes.totals.detach(), episodes.env_steps, episodes.cut)
-        return Update(played, episodes.env_steps, metrics)
+        return Update(replace(played, costs=played.costs.detach()), played.env_steps, metrics)
 
     def _risk(self, totals: Tensor) -> Risk:
         """What this batch descends: under a constraint, an augmented Lagrangian."""

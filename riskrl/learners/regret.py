@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from riskrl.agent import Agent, Plan
 from riskrl.checks import whole
-from riskrl.learners.base import Learner, Outcome, Update
+from riskrl.collectors.source import EnvSource
+from riskrl.data.batch import Totals
+from riskrl.learners.base import SimulatorLearner, Update
+from riskrl.policies.actor import Plan
+from riskrl.policies.agent import Agent
 from riskrl.policies.lookup import Lookup
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
-from riskrl.rollout import Episodes
 
 _UPDATES = 100
 
 
-class RegretLearner(Learner):
+class RegretLearner(SimulatorLearner):
     """`steps` counts one replica's. The first replica's policy is the one reported."""
 
     def __init__(self, problem: Problem, policy: Policy, replicas: int) -> None:
@@ -33,26 +35,27 @@ class RegretLearner(Learner):
     def recommended(self) -> tuple[torch.Tensor, np.ndarray]:
         """The states' observations, and the [times, states] best actions by the data so far."""
 
-    def step(self, done: int, steps: int) -> Update:
+    def simulate(self, source: EnvSource, progress: float) -> Update:
         rng = np.random.default_rng(np.random.randint(2**32, size=4))
-        costs, taken = self.play(min(-(steps // -_UPDATES), steps - done), steps, rng)
+        count = min(-(self.steps // -_UPDATES), self.steps_left(progress))
+        costs, taken = self.play(count, self.steps, rng)
         regret = self.arrays["regret"]
         metrics = {"mean": regret.mean(), "least": regret.min(), "most": regret.max()}
         metrics["deviation"] = self._deviation()
-        episodes = Episodes(torch.from_numpy(costs).flatten(), taken * self.replicas, 0)
-        return Update(episodes, taken, {f"regret/{k}": float(x) for k, x in metrics.items()})
+        played = Totals(torch.from_numpy(costs).flatten(), taken * self.replicas, 0)
+        return Update(played, taken, {f"regret/{k}": float(x) for k, x in metrics.items()})
 
     def agent(self) -> Agent:
-        seen, actions = self.recommended()
+        states, actions = self.recommended()
         spaces = self.policy.observation_space, self.policy.action_space
         with torch.device("cpu"):
-            policy = Lookup(*spaces, self.policy.body, seen, torch.from_numpy(actions))
+            policy = Lookup(*spaces, self.policy.body, states, torch.from_numpy(actions))
         policy.network.load_state_dict(self.policy.network.state_dict())
         return Agent(policy.to(self.problem.device), Plan(), self.problem.discount)
 
-    def finish(self, steps: int) -> Outcome:
+    def findings(self) -> dict[str, Any]:
         regret = {"regret": float(self.arrays["regret"].mean()), "replicas": self.replicas}
-        return Outcome(self.agent(), 0, regret | {"regret_deviation": self._deviation()})
+        return regret | {"regret_deviation": self._deviation()}
 
     def _deviation(self) -> float:
         return float(self.arrays["regret"].std(ddof=self.replicas > 1))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from riskrl.learners.adam import Adam
+from riskrl.learners.optim import Adam
 
 _REFRESH = 40  # steps between two eigendecompositions
 _LARGEST_SIDE = 512
@@ -19,11 +19,10 @@ class Soap(Adam):
         self.bases = [_Basis(p) for p in self._trained]
         self.stored = nn.ModuleList(self.bases)
 
-    def descend(self, loss: Tensor, rate: float) -> Tensor:
-        gradient, norm = self._gradient(loss)
+    def _apply_gradient(self, gradient: Tensor, rate: float) -> None:
         self.count += 1
         self.mean.lerp_(gradient, 0.1)
-        sizes = [p.numel() for p in self._trained]
+        sizes = self._sizes
         pairs = torch.stack([gradient, self.mean]).split(sizes, 1)
         refresh = (count := int(self.count)) % _REFRESH == 1
         turned = torch.cat([b(pair, refresh) for b, pair in zip(self.bases, pairs, strict=True)], 1)
@@ -31,7 +30,6 @@ class Soap(Adam):
         steps = (turned[1] / (self.square.sqrt() + 1e-8)).clamp_(-1, 1).split(sizes)
         back = [basis.back(step) for basis, step in zip(self.bases, steps, strict=True)]
         self._flat.sub_(torch.cat(back), alpha=rate)
-        return norm
 
 
 class _Basis(nn.Module):

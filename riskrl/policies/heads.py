@@ -15,7 +15,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from riskrl.checks import unknown
-from riskrl.spaces import Simplex, categories
+from riskrl.data.spaces import Simplex, categories
 
 
 class Head(nn.Module, ABC):
@@ -40,7 +40,7 @@ class Head(nn.Module, ABC):
         """[size, n] -> [n, k] samples with the exploration taken out."""
 
     @abstractmethod
-    def score(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
         """The [n] log-densities of the samples, and the [n] entropies."""
 
     @abstractmethod
@@ -72,7 +72,7 @@ class Softmax(Head):
     def greedy(self, outputs: Tensor) -> Tensor:
         return torch.stack([logits.max(0).indices for logits in self._choices(outputs)], 1)
 
-    def score(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
         logs = [logits.log_softmax(0) for logits in self._choices(outputs)]
         chosen = [log.gather(0, pick[None])[0] for log, pick in zip(logs, sample.T, strict=True)]
         entropies = [-(log.exp() * log).sum(0) for log in logs]
@@ -120,40 +120,58 @@ class Dirichlet(Head):
     def greedy(self, outputs: Tensor) -> Tensor:
         return self.concentration(outputs).log().log_softmax(-1)
 
-    def score(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
         alpha = self.concentration(outputs)
         total = alpha.sum(-1)
-        log_density = ((alpha - 1) * sample - alpha.lgamma()).sum(-1) + total.lgamma()
+        log_prob = ((alpha - 1) * sample - alpha.lgamma()).sum(-1) + total.lgamma()
         # The spread stands in for the entropy, a bonus on which would hold shares off 0.
-        return log_density, (-(total + 1).log() / 2).float()
+        return log_prob, (-(total + 1).log() / 2).float()
 
     def action(self, sample: Tensor) -> Tensor:
         return sample.exp().float()
 
 
 class Gaussian(Head):
-    """A normal sample, squashed by tanh between two bounds and by softplus beside one."""
+    """A normal sample, squashed by tanh between two bounds and by softplus beside one.
 
+    One that `clips` is cut off at two bounds instead, so that it reaches them exactly.
+    """
+
+    FIRST_LOG_STD = -0.5
+    clips: Tensor
     low: Tensor
     high: Tensor
 
     def __init__(self, space: spaces.Box) -> None:
         super().__init__()
         self.size, self.bounded = space.low.size, space.is_bounded()
-        self.log_std = nn.Parameter(torch.full((self.size,), -0.5))
+        self.log_std = nn.Parameter(torch.full((self.size,), self.FIRST_LOG_STD))
         for name, given in (("low", space.low), ("high", space.high)):
             bound = torch.tensor(given.astype(np.float64).flatten())
             # Some envs spell "no bound" as the largest float.
             bound = torch.where(bound.abs() > 1e30, bound * torch.inf, bound).float()
             self.bounded &= bool(bound.isfinite().all())
             self.register_buffer(name, bound, persistent=False)
-        self.reach = 2.0 if self.bounded else math.inf
+        self.register_buffer("clips", torch.tensor(False))
+        self.register_load_state_dict_post_hook(Gaussian._read_clips)
+        self._read_clips()
         if self.bounded:  # a wide normal, once squashed, only jumps between the bounds
-            self.enough_entropy = self.size * (math.log(2 * math.pi * math.e) / 2 - 0.5)
+            self.enough_entropy = self.size * (
+                math.log(2 * math.pi * math.e) / 2 + self.FIRST_LOG_STD
+            )
 
     @staticmethod
     def fits(space: spaces.Space) -> bool:
         return isinstance(space, spaces.Box) and not isinstance(space, Simplex)
+
+    def clip_actions(self) -> None:
+        self.clips.fill_(self.bounded)
+        self._read_clips()
+
+    def _read_clips(self, *_: object) -> None:
+        """Into plain attributes: reading a tensor at each step would wait for a GPU."""
+        self._clipping = bool(self.clips)
+        self.reach = 1.0 if self._clipping else 2.0 if self.bounded else math.inf
 
     def sample(self, outputs: Tensor) -> Tensor:
         return outputs.T + self.log_std.exp() * torch.randn_like(outputs).T
@@ -161,13 +179,15 @@ class Gaussian(Head):
     def greedy(self, outputs: Tensor) -> Tensor:
         return outputs.T
 
-    def score(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, outputs: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
         standard = (sample.T - outputs) * (-self.log_std).exp().unsqueeze(-1)
         constant = self.log_std.sum() + self.size * math.log(2 * math.pi) / 2
-        log_density = -standard.square().sum(0) / 2 - constant
-        return log_density, (constant + self.size / 2).expand_as(log_density)
+        log_prob = -standard.square().sum(0) / 2 - constant
+        return log_prob, (constant + self.size / 2).expand_as(log_prob)
 
     def action(self, sample: Tensor) -> Tensor:
+        if self._clipping:
+            return self.low.lerp(self.high, (sample / 2 + 0.5).clamp(0, 1))
         if self.bounded:
             return self.low.lerp(self.high, (2 * sample).sigmoid())
         has_low, has_high = self.low.isfinite(), self.high.isfinite()

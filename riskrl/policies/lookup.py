@@ -14,10 +14,10 @@ class Lookup(Policy):
     actions: Tensor
 
     def __init__(
-        self, observations: Space, actions: Space, body: Body, seen: Tensor, table: Tensor
+        self, observations: Space, actions: Space, body: Body, states: Tensor, table: Tensor
     ) -> None:
         super().__init__(observations, actions, "softmax", body)
-        self.register_buffer("observations", seen.float())
+        self.register_buffer("observations", states.float())
         self.register_buffer("actions", table)
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -1,19 +1,19 @@
 """A policy: observation and memory in, a distribution over actions out."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import torch
 from gymnasium.spaces import Space
 from torch import Tensor, nn
 
+from riskrl.data.spaces import categories
 from riskrl.policies.encoder import Encoder
 from riskrl.policies.heads import HEADS, head_name
-from riskrl.spaces import categories
 
 Body = Callable[[int], nn.Module]
 CONTEXT_SIZE = 2  # an episode's budget, and the level of a constraint's multiplier
 _MEMORY_SIZE = 4
+_RESOLUTION = 30  # the finest scale of the excess is the totals' spread over this
 
 
 class Network(nn.Module):
@@ -27,13 +27,14 @@ class Network(nn.Module):
             raise ValueError("a body must map features [n, inputs] to one tensor [n, size]")
         self.weight = nn.Parameter(torch.zeros(outputs, hidden.shape[1]))
         self.bias = nn.Parameter(torch.zeros(outputs, 1))
+        self.gate = nn.Parameter(torch.ones(inputs), requires_grad=False)  # a factor on each input
 
     def forward(self, features: Tensor, first: int | None = None) -> Tensor:
         """[n, inputs] -> [outputs, n], or only the `first` rows of that."""
         bias, weight = (
             (self.bias[:first], self.weight[:first]) if first else (self.bias, self.weight)
         )
-        return torch.addmm(bias, weight, self.body(features).T)
+        return torch.addmm(bias, weight, self.body(features * self.gate).T)
 
     def in_chunks(self, features: Tensor) -> Tensor:
         """The same, in pieces that fit a CPU's cache or a small GPU's memory."""
@@ -45,61 +46,60 @@ class Policy(nn.Module):
     """Sees the observation, the time, the discounted cost so far, and the episode's context."""
 
     cost_unit: Tensor  # the smallest distance from the budget that a learner wants resolved
+    trend: Tensor  # the usual cost of a step
 
     def __init__(self, observations: Space, actions: Space, head: str, body: Body) -> None:
         super().__init__()
         self.observation_space, self.action_space, self.body = observations, actions, body
         self.head_name = head_name(head, actions)
-        seen = categories(observations)
+        kinds = categories(observations)
         # Waves of many numbers at once would only help the network to memorise.
-        sharp = [i for i, count in enumerate(seen) if count == 0] if seen.count(0) <= 2 else []
-        sharp += range(len(seen), len(seen) + _MEMORY_SIZE - 1)
-        self.encoder = Encoder(seen + [0] * _MEMORY_SIZE, sharp)
+        sharp = [i for i, count in enumerate(kinds) if count == 0] if kinds.count(0) <= 2 else []
+        sharp += range(len(kinds), len(kinds) + _MEMORY_SIZE - 1)
+        self.encoder = Encoder(kinds + [0] * _MEMORY_SIZE, sharp)
         self.head = HEADS[self.head_name](actions)
         self.network = Network(body, self.encoder.size, self.head.size)
         self.register_buffer("cost_unit", torch.full((), torch.inf, dtype=torch.float64))
+        self.register_buffer("trend", torch.zeros((), dtype=torch.float64))
 
-    def inputs(
-        self, observation: Tensor, time: int | Tensor, spent: Tensor, budget: Tensor, level: Tensor
-    ) -> Tensor:
-        """The observation, then the memory: time, cost beyond the budget on two scales, level."""
-        beyond = spent - budget
-        clock = torch.full_like(beyond, time) if isinstance(time, int) else time
-        memory = torch.stack([clock, beyond, (beyond / self.cost_unit).asinh(), level], 1)
-        return torch.cat([observation.float(), memory.float()], 1)
+    def inputs(self, obs: Tensor, time: Tensor, excess: Tensor, level: Tensor) -> Tensor:
+        """The observation, then the memory. `excess` is the cost so far less the budget."""
+        detrended = excess - self.trend * time
+        memory = torch.stack([time, detrended, (excess / self.cost_unit).asinh(), level], 1)
+        return torch.cat([obs.float(), memory.float()], 1)
+
+    def markov_inputs(self, obs: Tensor, time: Tensor) -> Tensor:
+        """With no excess. The encoder ignores a column that has never varied, so a policy that
+        was fitted to these stays Markov whatever it is told later."""
+        zeros = torch.zeros_like(time, dtype=torch.float64)
+        return self.inputs(obs, time, zeros, zeros)
 
     def observed_features(self) -> tuple[Tensor, Tensor]:
         """The indices of the features that are the observation's numbers, and its categories."""
         numbers, hot = len(self.encoder.numeric), self.encoder.hot_size
         return torch.arange(numbers - _MEMORY_SIZE), numbers + torch.arange(hot)
 
+    def memory_features(self) -> tuple[Tensor, Tensor]:
+        """The indices of the features of the excess and the level: plain ones, and their waves."""
+        encoder, numbers = self.encoder, len(self.encoder.numeric)
+        plain = torch.arange(numbers - _MEMORY_SIZE + 1, numbers)
+        waves = encoder.waves.cpu()[plain].any(0).repeat(2).nonzero()[:, 0]
+        return plain, numbers + encoder.hot_size + waves
+
+    def fit_memory_scales(self, totals: Tensor, longest: Tensor, spread: Tensor) -> None:
+        first = self.cost_unit.isinf()
+        self.trend.lerp_(totals.median() / longest, 1.0 if first else 0.1)
+        if first and spread > 0:
+            self.cost_unit.copy_(spread / _RESOLUTION)
+
+    def forget_memory_scales(self) -> None:
+        self.encoder.moments[:, 1 - _MEMORY_SIZE :] = 0
+
+    def weights(self) -> dict[str, Tensor]:
+        """A copy of the `state_dict` on the CPU."""
+        return {name: value.cpu().clone() for name, value in self.state_dict().items()}
+
     def forward(self, inputs: Tensor) -> Tensor:
         """The head's outputs."""
         # A module's call costs as much as a small operation, and this runs at every step.
         return self.network.forward(self.encoder.forward(inputs))
-
-    def choose(self, inputs: Tensor, greedy: bool) -> Tensor:
-        """The head's samples."""
-        outputs = self.forward(inputs)
-        return self.head.greedy(outputs) if greedy else self.head.sample(outputs)
-
-
-@contextmanager
-def pinned(network: nn.Module) -> Iterator[None]:
-    """Meanwhile, its parts and tensors are plain attributes, which must not be replaced.
-
-    A module looks one up about as slowly as a small operation runs.
-    """
-    pins = [
-        (vars(module), name, value)
-        for module in network.modules()
-        for part in (module._modules, module._parameters, module._buffers)
-        for name, value in part.items()
-    ]
-    for attributes, name, value in pins:
-        attributes[name] = value
-    try:
-        yield
-    finally:
-        for attributes, name, _ in pins:
-            attributes.pop(name, None)

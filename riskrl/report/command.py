@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from riskrl import presets, recipes
+from riskrl.config import presets, recipes
 
 # For each key: its group of presets, and one without parameters that a user's class can replace.
 _GROUPS = {

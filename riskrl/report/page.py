@@ -8,7 +8,7 @@ import jinja2
 
 from riskrl.report.frontier import cross_table, frontier_table
 from riskrl.report.plots import draw_run
-from riskrl.report.summary import findings, kind_of_interval, span
+from riskrl.report.summary import defeat, findings, kind_of_interval, span
 
 _CAPTIONS = {
     "frontier": "Mean cost against each policy's own risk",
@@ -36,7 +36,7 @@ def run_page(result: dict[str, Any], curves: dict[str, Any], command: str | None
         "" if result["exact"] else f"On {result['episodes']:,} fresh episodes. Intervals are {how}."
     )
     tables = [("The total cost", note, [["measure", "cost", "95% interval"], *rows])]
-    lines = [lead, *[f"The nested value is {result.get('method')}."] * bool(kind)]
+    lines = [*defeat(result), lead, *[f"The nested value is {result.get('method')}."] * bool(kind)]
     lines += [*filter(None, [result.get("read")]), *findings(result)]
     title = f"{result['measure']} on {result['env']}"
     return _page(title, lines, draw_run(result, curves), tables, command)

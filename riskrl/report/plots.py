@@ -26,9 +26,9 @@ def column(curves: dict[str, Any], key: str) -> np.ndarray:
     return np.array([row[key] for row in curves["history"]])
 
 
-def tail_curve(curves: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+def tail_curve(curves: dict[str, Any], key: str = "costs") -> tuple[np.ndarray, np.ndarray]:
     """Percent of episodes, worst first, and their cost. Unlike a histogram, it needs no bins."""
-    costs = np.array(curves["costs"])[::-1]
+    costs = np.array(curves[key])[::-1]
     return 100 * (np.arange(len(costs)) + 0.5) / len(costs), costs
 
 
@@ -45,6 +45,8 @@ def _learning(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> Non
     ):
         axes.plot(steps, column(curves, tag), color=colour, linewidth=1, label=label)
         axes.plot(result["env_steps"], result[key], "o", color=colour, label=f"final {key}")
+    if neutral := result.get("neutral"):
+        axes.axhline(neutral["risk"], color="grey", linestyle="--", label="risk-neutral's risk")
     if result["optimum"] is not None:
         axes.axhline(result["optimum"], color="black", linestyle=":", label="least possible risk")
     axes.set(xlabel="env steps", ylabel=COST)
@@ -66,7 +68,13 @@ def _costs(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> None:
         axes.axhline(value, color=colour, linestyle="--", label=f"{name} {value:.4g}")
     if (tail := curves["tail"]) < 1:
         axes.axvspan(0, 100 * tail, color=RISK_COLOUR, alpha=0.1, label=f"worst {100 * tail:g}%")
-    best, worst = min(costs[-len(costs) // 50], *marks.values()), max(costs[0], *marks.values())
+    ends = [costs[0], costs[-len(costs) // 50], *marks.values()]
+    if curves.get("neutral"):
+        neutral, theirs = result["neutral"], tail_curve(curves, "neutral")[1]
+        label = f"risk-neutral policy: risk {neutral['risk']:.4g}, mean {neutral['mean']:.4g}"
+        axes.plot(share, theirs, color="grey", linewidth=1.2, label=label, zorder=1)
+        ends += [theirs[len(theirs) // 200], neutral["risk"], neutral["mean"]]
+    best, worst = min(ends), max(ends)
     if best < worst:  # rare huge gains would flatten the tail that matters
         axes.set_ylim(best - 0.05 * (worst - best), worst + 0.05 * (worst - best))
     axes.set(xlabel="fresh episodes, worst first (%)", ylabel=COST)

@@ -1,5 +1,6 @@
 """A run's result in plain words."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def plus_or_minus(value: float, error: float) -> str:
     return f"{value + 0:.6g}" + (f" ± {error:.2g}" if error > 5e-6 * abs(value) + 1e-300 else "")
 
 
-def kind_of_interval(score: dict[str, Any]) -> str:
+def kind_of_interval(score: Mapping[str, Any]) -> str:
     if score["guaranteed"]:
         return "guaranteed"
     return "approximate, too few in the tail to trust" if score["thin"] else "approximate"
@@ -27,6 +28,34 @@ def kind_of_interval(score: dict[str, Any]) -> str:
 
 def constraint_line(limit: dict[str, Any]) -> str:
     return f"The limit of {limit['limit']:g} on {limit['measure']} {_VERDICTS[limit['verdict']]}."
+
+
+def defeat(result: dict[str, Any]) -> list[str]:
+    """The sentence that goes first if some simple policy did better."""
+    if not (names := result["beaten_by"]):
+        return []
+    rows = {row["name"]: row for row in result["baselines"]}
+    static = result["objective"] == "static" and "constraint" not in result
+    shown = [f"{name} ({rows[name]['risk'] + 0:.5g})" if static else name for name in names]
+    return [
+        f"This policy is beaten by {'a baseline' if len(names) == 1 else 'baselines'}: "
+        f"{', '.join(shown)}. Train for more steps, or use the baseline."
+    ]
+
+
+def _price_of_caution(result: dict[str, Any]) -> list[str]:
+    if not (neutral := result.get("neutral")):
+        return []
+    if result["selected"] == neutral["name"]:
+        return ["No cautious policy did better in trials, so this is the risk-neutral one."]
+    own, (low, high) = result["sampled"], neutral["interval"]
+    limited = f", {neutral['constraint']:.5g} on the constraint" if "constraint" in neutral else ""
+    return [
+        f"On the same draws, the risk-neutral policy has a risk of {neutral['risk'] + 0:.5g}"
+        f"{limited} and a mean of {neutral['mean'] + 0:.5g}.",
+        f"Caution changed the risk by {neutral['difference'] + 0:+.4g} ({low + 0:.4g} to "
+        f"{high + 0:.4g}) and the mean by {own['mean'] - neutral['mean'] + 0:+.4g}.",
+    ]
 
 
 def findings(result: dict[str, Any]) -> list[str]:
@@ -37,6 +66,7 @@ def findings(result: dict[str, Any]) -> list[str]:
             f"On {result['episodes']:,} fresh episodes the risk of the total was "
             f"{sampled['risk']:.5g} (approximate 95% interval {span(sampled['interval'])})."
         )
+    lines += _price_of_caution(result)
     if result["optimum"] is not None:
         best, gap = result["optimum"], result["gap"]
         lines.append(
@@ -58,8 +88,9 @@ def findings(result: dict[str, Any]) -> list[str]:
 
 def summary(result: dict[str, Any], folder: Path) -> str:
     lines = [
+        *defeat(result),
         f"Trained on {result['env']} for {result['env_steps']:,} steps "
-        f"in {result['seconds']:.0f} s."
+        f"in {result['seconds']:.0f} s.",
     ]
     if "static" in result:
         bounds = result["interval"]

@@ -5,16 +5,24 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from riskrl.agent import Agent
-from riskrl.envs.arms import ArmsEnv
-from riskrl.envs.stat_arb import StatArb
+from riskrl.envs.base import Rule
+from riskrl.envs.builtin.arms import ArmsEnv
+from riskrl.envs.builtin.stat_arb import StatArb
+from riskrl.policies.agent import Agent
 from riskrl.problem import Problem
 from riskrl.risk.moments import Mean
 from riskrl.solvers.distribution import Distribution, mixture
 from riskrl.solvers.grid import grid_value
 from riskrl.solvers.model import Model, Solution
 from riskrl.solvers.nested import nested_value
-from riskrl.solvers.players import agent_chances, agent_chooser, agent_distribution, agent_outputs
+from riskrl.solvers.players import (
+    agent_chooser,
+    agent_distribution,
+    agent_probs,
+    agent_step,
+    random_chooser,
+    rule_chooser,
+)
 from riskrl.solvers.static import static_optimum
 
 _NUDGE = 1e-5
@@ -24,7 +32,7 @@ def distribution(problem: Problem, agent: Agent) -> Distribution:
     """Of the agent's total cost."""
     if isinstance(arms := problem.env.source, ArmsEnv):
         zero, shares = torch.zeros(1, dtype=torch.float64), torch.tensor(agent.plan.shares).double()
-        chances = [agent_chances(agent, c)(0, zero[None], zero)[0] for c in agent.plan.contexts]
+        chances = [agent_probs(agent, c)(0, zero[None], zero)[0] for c in agent.plan.contexts]
         laws = [
             Distribution(torch.from_numpy(z), torch.from_numpy(p))
             for z, p in map(arms.law, range(len(chances[0])))
@@ -59,16 +67,24 @@ def nested(problem: Problem, agent: Agent | None) -> Solution:
     if env := on_grid(problem):
         if agent is None:
             return grid_value(env, problem.risk, problem.discount)
-        head, outputs = agent.policy.head, agent_outputs(agent, agent.plan.contexts[0])
+        step = agent_step(agent, agent.plan.contexts[0])
 
-        def trader(time: int, seen: Tensor) -> Tensor:
-            sample = head.greedy(outputs(time, seen, torch.zeros_like(seen[:, 0])))
-            return head.action(sample.to(agent.policy.cost_unit.device)).cpu().double()
+        def trader(time: int, obs: Tensor) -> Tensor:
+            return step(time, obs, torch.zeros_like(obs[:, 0]).double())[0].double()
 
         return grid_value(env, problem.risk, problem.discount, trader)
     model = stepwise(problem)
     choose = agent_chooser(model, agent, agent.plan.contexts[0]) if agent else None
     return replace(nested_value(model, problem.risk, choose), cut_at=model.cut_at)
+
+
+def nested_of_rule(problem: Problem, rule: Rule | None) -> Solution:
+    """The nested value of a function of the observation and the time, or else of random actions."""
+    if rule and (env := on_grid(problem)):
+        return grid_value(env, problem.risk, problem.discount, lambda t, obs: rule(obs, t).double())
+    model = stepwise(problem)
+    choose = rule_chooser(model, rule) if rule else random_chooser(model)
+    return nested_value(model, problem.risk, choose)
 
 
 def on_grid(problem: Problem) -> StatArb | None:

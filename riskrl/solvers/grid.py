@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.special import ndtri
 
-from riskrl.envs.stat_arb import LARGEST_STOCK, StatArb
+from riskrl.envs.builtin.stat_arb import LARGEST_STOCK, StatArb
 from riskrl.risk.base import Risk
 from riskrl.solvers.model import Solution
 

@@ -8,47 +8,59 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from riskrl.agent import Agent
+from riskrl.envs.base import Rule
+from riskrl.policies.actor import Plan, PolicyActor, state_of
+from riskrl.policies.agent import Agent
 from riskrl.risk.distribution import expectation
 from riskrl.solvers.distribution import Chooser, Distribution, mixture, policy_distribution
 from riskrl.solvers.model import Model
 
 
-def agent_outputs(agent: Agent, context: list[float]) -> Callable[[int, Tensor, Tensor], Tensor]:
-    """(time, observations, costs so far) -> the head's outputs, on the CPU."""
-    policy = copy.deepcopy(agent.policy).cpu()
+def agent_step(
+    agent: Agent, context: list[float]
+) -> Callable[[int, Tensor, Tensor], tuple[Tensor, Tensor]]:
+    """(time, observations, costs so far) -> greedy actions and the head's outputs, on the CPU."""
+    actor = PolicyActor(copy.deepcopy(agent.policy).cpu(), Plan(), agent.discount)
 
     @torch.no_grad()
-    def outputs(time: int, seen: Tensor, spent: Tensor) -> Tensor:
-        inputs = policy.inputs(seen, time, spent, *(torch.full_like(spent, x) for x in context))
-        return torch.cat([policy(rows) for rows in inputs.split(8192)], 1)
+    def step(time: int, obs: Tensor, cost_so_far: Tensor) -> tuple[Tensor, Tensor]:
+        contexts = cost_so_far.new_tensor(context).expand(len(obs), -1)
+        state = state_of(torch.full_like(cost_so_far, time), cost_so_far, contexts)
+        chunks = zip(obs.split(8192), state.split(8192), strict=True)
+        actions, _, extras = zip(*(actor.step(x, 0 * s[:, 0], s) for x, s in chunks), strict=True)
+        return torch.cat(actions), torch.cat([extra["outputs"] for extra in extras])
 
-    return outputs
+    return step
 
 
-def agent_chances(agent: Agent, context: list[float]) -> Callable[[int, Tensor, Tensor], Tensor]:
-    """The same -> [n, A] chances of discrete actions."""
-    head, outputs = agent.policy.head, agent_outputs(agent, context)
+def agent_probs(agent: Agent, context: list[float]) -> Callable[[int, Tensor, Tensor], Tensor]:
+    """The same -> [n, A] probabilities of discrete actions."""
+    step = agent_step(agent, context)
 
-    def chances(time: int, seen: Tensor, spent: Tensor) -> Tensor:
-        logits = outputs(time, seen, spent)
+    def probs(time: int, obs: Tensor, cost_so_far: Tensor) -> Tensor:
+        action, logits = step(time, obs, cost_so_far)
         if agent.plan.greedy:
-            return one_hot(head.greedy(logits)[:, 0], head.size).double()
-        return logits.double().softmax(0).T
+            return one_hot(action, logits.shape[1]).double()
+        return logits.double().softmax(1)
 
-    return chances
+    return probs
 
 
 def agent_chooser(model: Model, agent: Agent, context: list[float]) -> Chooser:
-    policy, chances = agent.policy, agent_chances(agent, context)
+    policy, probs = agent.policy, agent_probs(agent, context)
     if not isinstance(policy.action_space, spaces.Discrete) or policy.head.size != model.actions:
         raise ValueError(f"the agent acts in {policy.action_space}, which is not this env's space")
-    return lambda time, states, spent: chances(time, model.table.observation[states], spent)
+    return lambda time, states, paid: probs(time, model.table.observation[states], paid)
 
 
 def agent_distribution(model: Model, agent: Agent) -> Distribution:
     choosers = [agent_chooser(model, agent, context) for context in agent.plan.contexts]
     return mixture([policy_distribution(model, choose) for choose in choosers], agent.plan.shares)
+
+
+def rule_chooser(model: Model, rule: Rule) -> Chooser:
+    obs = model.table.observation
+    return lambda time, states, _: one_hot(rule(obs[states], time), model.actions).double()
 
 
 def random_chooser(model: Model) -> Chooser:

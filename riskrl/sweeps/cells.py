@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from riskrl import recipes, store
-from riskrl.api import assembled
+from riskrl.api.runs import prepared
+from riskrl.config import recipes
+from riskrl.training import store
 
 MANIFEST = "sweep.json"
 _INCIDENTAL = ("out", "device", "threads")  # they do not make a run another one
@@ -52,7 +53,7 @@ def validated(cells: list[Cell], faults: list[str]) -> list[Cell]:
     causes: dict[str, list[str]] = {}
     for cell in cells:
         try:
-            with assembled(cell.config, None) as (_, config):
+            with prepared(cell.config, None) as (_, config):
                 found.setdefault(identity(config), Cell(cell.keys, config))
         except (ValueError, OSError) as error:
             causes.setdefault(str(error), []).append(label(cell.keys))

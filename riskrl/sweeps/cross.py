@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from scipy.special import stdtrit
 
-from riskrl.assembly import make_risk
 from riskrl.risk.base import told_apart
 from riskrl.sweeps.cells import identity
+from riskrl.training.build import make_risk
 
 Group = dict[str, Any]
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from riskrl import store
 from riskrl.sweeps import cells as manifest
 from riskrl.sweeps.cross import cross_scores, over_seeds
 from riskrl.sweeps.job import ERROR, extras_name, finished
+from riskrl.training import store
 
 
 def gather(folder: Path) -> dict[str, Any]:

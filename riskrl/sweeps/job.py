@@ -6,17 +6,17 @@ from pathlib import Path
 
 import torch
 
-from riskrl import store
-from riskrl.agent import Agent
-from riskrl.api import assembled, resume, train
+from riskrl.api.runs import prepared, resume, train
 from riskrl.envs.table import Unsolvable
-from riskrl.interrupts import explain
+from riskrl.evaluation.final import score_run
+from riskrl.policies.agent import Agent
 from riskrl.problem import Problem
 from riskrl.risk.distortion import CVaR
-from riskrl.scoring.static import score
 from riskrl.seeding import Stream, seeded
 from riskrl.solvers.exact import optimal_mean
 from riskrl.sweeps.cells import Cell
+from riskrl.training import store
+from riskrl.training.interrupts import explain
 
 ERROR = "error.txt"
 
@@ -39,7 +39,7 @@ def work(folder: Path, cells: list[Cell]) -> None:
             agent = resume(run.folder, quiet=True, **{k: config[k] for k in ("device", "threads")})
         else:
             agent = train(**{**config, "out": run.folder}, quiet=True)
-        with assembled(config, None) as (learner, _):
+        with prepared(config, None) as (learner, _):
             for cell in cells:
                 run.write_json(extras_name(cell), _extras(learner.problem, agent, cell))
     except Exception as error:
@@ -53,8 +53,8 @@ def _extras(problem: Problem, agent: Agent, cell: Cell) -> dict:
     if cell.tail is not None:
         problem = replace(problem, risk=CVaR(cell.tail), device=torch.device("cpu"))
         with seeded(cell.config["seed"], Stream.EVALUATION):
-            result, _, sketch = score(problem, agent.with_tail(cell.tail), result["episodes"], 0)
-        extras = {"result": result, "costs": sketch}
+            result, scores = score_run(problem, agent.with_tail(cell.tail), result["episodes"])
+        extras = {"result": result, "costs": scores.sketch}
     if result["optimum"] is not None:
         with contextlib.suppress(Unsolvable):
             extras["optimal_mean"] = optimal_mean(

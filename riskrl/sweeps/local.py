@@ -10,7 +10,7 @@ from multiprocessing import connection, forkserver
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from riskrl.interrupts import Stopped, held_signals
+from riskrl.training.interrupts import Stopped, held_signals
 
 if TYPE_CHECKING:
     from riskrl.sweeps.cells import Cell

@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from riskrl import store
 from riskrl.report.command import command_for
 from riskrl.report.frontier import draw_sweep
 from riskrl.report.page import run_page, sweep_page
 from riskrl.sweeps.cells import MANIFEST
 from riskrl.sweeps.frontier import gather
 from riskrl.sweeps.spreadsheet import as_csv
+from riskrl.training import store
 
 PAGE = "report.html"
 

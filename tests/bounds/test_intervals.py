@@ -11,9 +11,9 @@ from scipy import stats
 
 import riskrl
 from riskrl import CVaR, DualPower, Entropic, confidence_interval
-from riskrl.bounds import band, laws, lipschitz
-from riskrl.bounds.interval import valid_methods
-from riskrl.evaluation import estimate
+from riskrl.evaluation.bounds import band, laws, lipschitz
+from riskrl.evaluation.bounds.estimates import estimate
+from riskrl.evaluation.bounds.interval import valid_methods
 from tests.toys import mean_deviation
 
 SAMPLE = [0.42, 0.05, 0.71, 0.3, 0.18, 0.9, 0.3, 0.55, 0.12, 0.64]

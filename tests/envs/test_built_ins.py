@@ -4,9 +4,9 @@ import torch
 from gymnasium.utils.env_checker import check_env as gymnasium_check
 
 import riskrl
-from riskrl.assembly import make_env
 from riskrl.envs.base import draw_noise
 from riskrl.envs.registry import built_in_ids
+from riskrl.training.build import make_env
 from tests.toys import CoinThenGamble, Scripted
 
 

@@ -7,11 +7,11 @@ from gymnasium import spaces
 
 import riskrl
 from riskrl import GymEnv
-from riskrl.agent import Plan
-from riskrl.assembly import make_policy
+from riskrl.collectors.source import EnvSource
+from riskrl.policies.actor import Plan, PolicyActor
 from riskrl.problem import Problem
-from riskrl.rollout import collect
 from riskrl.seeding import Stream, seeded
+from riskrl.training.build import make_policy
 from tests.toys import RareLong, Scripted, Strict, play
 
 OBSERVATIONS = [
@@ -34,8 +34,9 @@ ACTIONS = [
 
 def episodes_of(env, count, seed=0, discount=1.0):
     with contextlib.closing(env), seeded(seed, Stream.TRAINING):
-        problem = Problem(env, riskrl.Mean(), discount)
-        return collect(problem, make_policy(env), Plan().draw(count, problem.device))
+        source = EnvSource(Problem(env, riskrl.Mean(), discount))
+        actor = PolicyActor(make_policy(env), Plan(greedy=False), discount)
+        return source.play(actor, count), source.collect(actor, count)
 
 
 @pytest.mark.parametrize(("observations", "actions"), [*zip(OBSERVATIONS, ACTIONS, strict=True)])
@@ -47,16 +48,16 @@ def test_every_kind_of_space_trains_loads_and_plays(observations, actions):
 
 def test_no_step_is_invented_between_episodes():
     episodes, steps = episodes_of(GymEnv(Scripted, width=1), 2)
-    assert episodes.totals.tolist() == [-3, -3] and steps.time.tolist() == [0, 1, 2] * 2
+    assert episodes.costs.tolist() == [-3, -3] and steps.time.tolist() == [0, 1, 2] * 2
     assert (episodes.env_steps, episodes.cut) == (6, 0)
 
 
 def test_costs_are_discounted_from_the_first_step():
-    assert episodes_of(GymEnv(Scripted), 1, discount=0.5)[0].totals.item() == -1.75
+    assert episodes_of(GymEnv(Scripted), 1, discount=0.5)[0].costs.item() == -1.75
 
 
 def test_long_episodes_are_not_crowded_out_by_short_ones():
-    totals = episodes_of(GymEnv(RareLong, width=16), 2000)[0].totals
+    totals = episodes_of(GymEnv(RareLong, width=16), 2000)[0].costs
     assert riskrl.CVaR(0.1)(totals).item() == pytest.approx(100, abs=15)
     assert totals.mean().item() == pytest.approx(10, abs=2)
 
@@ -72,17 +73,17 @@ def test_long_episodes_are_not_crowded_out_by_short_ones():
 )
 def test_only_a_limit_that_is_not_the_tasks_own_counts_as_a_cut(options, total, cut):
     episodes, _ = episodes_of(GymEnv("Scripted-v0", **options), 2)
-    assert (episodes.totals.tolist(), episodes.cut) == ([total] * 2, cut)
+    assert (episodes.costs.tolist(), episodes.cut) == ([total] * 2, cut)
 
 
 def test_seeds_share_no_stream():
-    runs = [episodes_of(GymEnv("CartPole-v1"), 4, seed)[1].inputs[:4, 0] for seed in (0, 1, 0)]
+    runs = [episodes_of(GymEnv("CartPole-v1"), 4, seed)[1].final_obs[:, 0] for seed in (0, 1, 0)]
     assert len(torch.cat(runs[:2]).unique()) == 8 and torch.equal(runs[0], runs[2])
 
 
 def test_workers_change_nothing():
     here, there = (episodes_of(GymEnv("CartPole-v1", workers=n, width=5), 12) for n in (0, 2))
-    assert torch.equal(here[1].inputs, there[1].inputs)
+    assert torch.equal(here[1].obs, there[1].obs)
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("raises", "market is closed"), ("dies", "status 3")])

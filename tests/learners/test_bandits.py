@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import riskrl
-from riskrl import Bandit, CVaR, presets
+from riskrl import Bandit, CVaR
+from riskrl.config import presets
 from riskrl.learners.bandits.tally import Tally
 
 

@@ -3,14 +3,19 @@
 import math
 import os
 import signal
+from functools import partial
 
 import pytest
 import torch
 
 import riskrl
-from riskrl import presets, trainer
-from riskrl.assembly import Settings, assemble
-from riskrl.interrupts import Stopped
+from riskrl.collectors.source import EnvSource
+from riskrl.config import presets
+from riskrl.learners.base import iterate
+from riskrl.training import trainer
+from riskrl.training.build import Settings, build
+from riskrl.training.interrupts import Stopped
+from riskrl.training.selection import select_policy
 from tests.toys import CoinThenGamble, Target, same_weights
 
 general = pytest.mark.parametrize("learner", ["ppo", "reinforce"])
@@ -52,6 +57,73 @@ def test_each_measure_buys_its_own_asset(learner, risk, asset):
     assert agent.act([0.0]) == asset
 
 
+# The first action costs 0 or, one time in five, 1. The second costs 0.3. So the mean prefers the
+# first, while CVaR at tail 0.2 and entropic risk at aversion 3 prefer the second.
+def gamble(**settings):
+    return riskrl.Tabular([[[0.8, 0.2], [1, 0]]] * 2, [[[0, 1], [0.3, 0.3]]] * 2, **settings)
+
+
+ARMS = riskrl.Arms([[0, 0, 0, 0, 1], [0.3]])
+CVAR, ENTROPIC = riskrl.CVaR(0.2), riskrl.Entropic(3)
+OPTIMA = {
+    **{name: (gamble(horizon=1), CVAR, {"steps": 20_000}, 0.3) for name in ("ppo", "reinforce")},
+    "distributional": (gamble(horizon=1), CVAR, {"steps": 2000}, 0.3),
+    "actor_critic": (gamble(horizon=2), CVAR, {"steps": 50_000, "objective": "nested"}, 0.6),
+    "q_learning": (gamble(), CVAR, {"steps": 50_000, "objective": "nested", "discount": 0.5}, 0.6),
+    # Its total is normal, so the least of 3 (a - 1)^2 + 3 a^2 is 1.5, at a = 1/2.
+    "pathwise": (Target, riskrl.MeanVariance(1), {"steps": 200_000}, 1.5),
+    **{name: (gamble(horizon=2), ENTROPIC, {"steps": 2000}, 0.6) for name in COUNTING},
+    **{name: (ARMS, CVAR, {"steps": 3000}, 0.3) for name in PULLING},
+}
+
+
+@pytest.mark.parametrize("learner", sorted(set(presets.names("learner")) - {"auto"}))
+def test_every_learner_finds_an_optimum_that_is_not_the_means(learner):
+    env, risk, settings, optimum = OPTIMA[learner]
+    result = riskrl.train(env, risk, learner=learner, eval_episodes=20_000, **settings).result
+    assert result["risk"] == pytest.approx(optimum, rel=0.03) and not result["beaten_by"]
+
+
+def test_distributional_finds_the_bolder_action_where_that_is_best():
+    result = riskrl.train(gamble(horizon=1), riskrl.CVaR(0.9), learner="distributional", steps=2000)
+    assert result.result["risk"] == pytest.approx(0.2 / 0.9)
+
+
+@pytest.mark.parametrize("optimizer", ["RMSprop", partial(torch.optim.SGD, momentum=0.9)])
+@pytest.mark.parametrize("learner", ["ppo", "reinforce", "pathwise", "actor_critic"])
+def test_any_torch_optimizer_trains_and_resumes(learner, optimizer):
+    settings = {"learner": presets.preset("learner", learner), "steps": 3000, "eval_episodes": 10}
+    usual = riskrl.train(Target, "mean", **settings)
+    settings["learner"] |= {"optimizer": optimizer}
+    own = riskrl.train(Target, "mean", **settings)
+    assert own.policy.network.weight.any() and not same_weights(own, usual)
+    assert riskrl.resume(own.folder, steps=30_000).result["env_steps"] >= 30_000
+
+
+@pytest.mark.parametrize(
+    ("settings", "keys"),
+    [
+        ({"env": "coin", "risk": "entropic", "steps": 2000}, {"rate": 0.005, "clip": 0.2}),
+        (
+            {"env": "rapids", "risk": "entropic", "steps": 800},
+            {"_target_": "riskrl.Rodi", "scale": 0.04},
+        ),
+    ],
+)
+def test_a_key_set_to_its_default_changes_nothing(settings, keys):
+    plain = riskrl.train(**settings, learner={k: x for k, x in keys.items() if k == "_target_"})
+    spelt = riskrl.train(**settings, learner=keys)
+    assert same_weights(plain, spelt)
+    assert plain.result | {"seconds": 0} == spelt.result | {"seconds": 0}
+
+
+@pytest.mark.parametrize("risk", ["entropic", "cvar"])
+def test_the_default_steps_do_not_change_the_learner(risk):
+    unset, config = build(Settings("coin", risk))
+    again, same = build(Settings("coin", risk, steps=config["steps"]))
+    assert type(unset) is type(again) and config == same
+
+
 @general
 def test_memory_beats_every_policy_without_it(learner):
     agent = riskrl.train(CoinThenGamble(), riskrl.CVaR(0.75), learner=learner, steps=200_000)
@@ -91,11 +163,15 @@ def test_a_stopped_run_resumes_to_the_same_bits_and_is_presented(learner, settin
     ],
 )
 def test_no_tensor_is_made_on_the_default_device(learner, settings):
-    built, _ = assemble(Settings(learner=learner, **settings))
+    built, _ = build(Settings(learner=learner, **settings | {"steps": 10_000}))
+    source, done = EnvSource(built.problem), 0
     with torch.device("meta"):
-        updates = [built.step(done, 10_000) for done in (0, 5000)]
-        built.finish(1000)
-    assert all(update.episodes.totals.isfinite().all() for update in updates)
+        while done < 10_000:
+            update = iterate(built, source, done)
+            done += max(update.env_steps, 2500 * (learner != "ppo"))
+            assert update.played.costs.isfinite().all()
+        select_policy(source, built.candidates(), 100)
+        built.findings(), built.curves()
 
 
 @general
@@ -144,7 +220,7 @@ class Homebound(Target):
 @pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.cuda)])
 def test_auto_takes_a_gpu_only_where_it_gains(env, steps, gains, gpu, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
-    learner, _ = assemble(Settings(env, "cvar", steps=steps))
+    learner, _ = build(Settings(env, "cvar", steps=steps))
     assert learner.problem.device.type == ("cuda" if gains and gpu else "cpu")
 
 

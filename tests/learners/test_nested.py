@@ -5,9 +5,11 @@ import torch
 
 import riskrl
 from riskrl import CVaR, Tabular
-from riskrl.assembly import Settings, assemble
-from riskrl.learners.replay.actor import expected_value
+from riskrl.collectors.source import EnvSource
+from riskrl.learners.base import iterate
+from riskrl.learners.replay.improvement import expected_value
 from riskrl.risk.influence import gradients
+from riskrl.training.build import Settings, build
 from tests.solvers.test_known_values import TINY
 from tests.toys import Target, mean_deviation
 
@@ -90,24 +92,13 @@ def test_a_static_learner_serves_where_the_objectives_agree():
     assert result["risk"] == result["mean"] and result["objective"] == "static"
 
 
-@pytest.mark.parametrize(
-    ("settings", "learner"),
-    [
-        ({}, "ActorCritic"),
-        ({"steps": 1000}, "PPO"),
-        ({"learner": {"clip": 0.1}}, "PPO"),
-        ({"discount": 0.9}, "PPO"),
-    ],
-)
-def test_static_entropic_risk_is_taken_stepwise_unless_the_run_is_tuned(settings, learner):
-    assert type(assemble(Settings("betting", "entropic", **settings))[0]).__name__ == learner
-
-
 @pytest.mark.parametrize("offset", [0, 1e4])
 def test_a_critic_learns_targets_that_are_all_alike(offset):
     arms = riskrl.Arms([[offset, offset + 1], [offset + 0.3, offset + 0.6]])
-    settings = Settings(arms, riskrl.CVaR(0.5), learner="actor_critic", objective="nested")
-    learner, _ = assemble(settings)
+    settings = Settings(
+        arms, riskrl.CVaR(0.5), learner="actor_critic", objective="nested", steps=300_000
+    )
+    learner, _ = build(settings)
     for done in range(0, 300_000, 3000):
-        value = learner.step(done, 300_000).metrics["critic/nested_value"]
+        value = iterate(learner, EnvSource(learner.problem), done).metrics["critic/nested_value"]
     assert value == pytest.approx(offset + 0.6, abs=0.05 + 1e-3 * offset)

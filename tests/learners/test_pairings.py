@@ -11,11 +11,14 @@ import signal
 import pytest
 
 import riskrl
-from riskrl import presets, trainer
-from riskrl.assembly import Settings, assemble
-from riskrl.interrupts import Stopped
+from riskrl.collectors.source import EnvSource
+from riskrl.config import presets
+from riskrl.learners.base import iterate
 from riskrl.problem import OBJECTIVES
 from riskrl.report import plots
+from riskrl.training import trainer
+from riskrl.training.build import Settings, build
+from riskrl.training.interrupts import Stopped
 from tests.toys import Target, mean_deviation, same_weights
 
 MEASURES = [x for x in presets.names("risk") if presets.complete("risk", x)] + [mean_deviation]
@@ -33,7 +36,7 @@ STEPS = 64
 def built(**settings):
     """The learner, or None after a refusal, which must name a way out."""
     try:
-        return assemble(Settings(steps=STEPS, **settings))[0]
+        return build(Settings(steps=STEPS, **settings))[0]
     except ValueError as refusal:
         assert "; use " in str(refusal)
         return None
@@ -43,9 +46,9 @@ def learns(**settings):
     if (learner := built(**settings)) is None:
         return False
     for done in (0, STEPS // 2):
-        update = learner.step(done, STEPS)
+        update = iterate(learner, EnvSource(learner.problem), done)
         assert all(map(math.isfinite, update.metrics.values()))
-        assert update.episodes.totals.isfinite().all()
+        assert update.played.costs.isfinite().all()
     assert all(x.isfinite().all() for x in learner.agent().policy.parameters())
     return True
 
@@ -78,7 +81,7 @@ def test_it_resumes_loads_evaluates_and_reports_or_is_refused(
     )
     if (sample := built(**settings)) is None:
         return
-    first = sample.step(0, STEPS).env_steps
+    first = iterate(sample, EnvSource(sample.problem), 0).env_steps
     settings |= {"steps": max(STEPS, 2 * first), "eval_episodes": 20, "quiet": True}
     report = riskrl.write_report  # imported while it still draws; training draws the same pictures
     monkeypatch.setattr(plots, "draw_run", lambda *_: {})

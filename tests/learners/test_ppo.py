@@ -10,24 +10,102 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import riskrl
 from riskrl import CVaR
-from riskrl.learners.critic import advantages
-from riskrl.rollout import Steps
-from tests.toys import CoinThenGamble, mean_deviation, play
+from riskrl.collectors.source import EnvSource
+from riskrl.config import presets
+from riskrl.data.replay import ReplayBuffer
+from riskrl.learners.base import iterate
+from riskrl.learners.critic import lambda_sums
+from riskrl.learners.ppo import tuning
+from riskrl.learners.ppo.episodes import Episodes, replayed
+from riskrl.learners.ppo.targets import loss_errors, td_errors
+from riskrl.objectives.budgeted import BudgetedObjective
+from riskrl.objectives.multiplier import Multiplier
+from riskrl.problem import Constraint, Problem
+from riskrl.training.build import Settings, build
+from tests.toys import CoinThenGamble, Road, Target, mean_deviation, play
 
 train = partial(riskrl.train, quiet=True, eval_episodes=20_000)
 
 
-def steps_of(episode, time):
-    return Steps(torch.tensor(episode), torch.tensor(time), *[None] * 5)
+@pytest.mark.parametrize("risk", ["mean", CVaR(0.5)])
+@pytest.mark.parametrize(("discount", "best"), [(0.5, 0.75), (0.9, 1.0)])
+def test_the_discount_decides_whether_to_pay_now_or_more_later(risk, discount, best):
+    # Pay 1 now, or nothing now and 3 two steps later. A third action pays 2 now.
+    transitions, costs = np.zeros((4, 3, 4)), np.zeros((4, 3))
+    transitions[0, [0, 2], 3] = transitions[0, 1, 1] = transitions[1, :, 2] = 1
+    transitions[2:, :, 3], costs[0], costs[2] = 1, [1, 0, 2], 3
+    env = riskrl.Tabular(transitions, costs, horizon=3)
+    learner, _ = build(Settings(env, risk, discount=discount, steps=60_000))
+    source, done = EnvSource(learner.problem), 0
+    while done < learner.steps:
+        done += iterate(learner, source, done).env_steps
+    for candidate in learner.candidates():  # each must learn it, not only the selected one
+        agent = riskrl.Agent(candidate.policy, candidate.plans[0], discount)
+        assert source.play(agent, 2).costs.tolist() == pytest.approx([best] * 2)
 
 
-def test_a_target_bootstraps_within_an_episode_and_not_past_its_end():
-    steps, values = steps_of([0, 1, 0], [0, 0, 1]), torch.tensor([3.0, 4.0, 10.0])
-    targets = values + advantages(steps, torch.ones(3), values, discount=0.9, trace=0.0)
-    assert targets.tolist() == [10, 1, 1]
-    returns = values + advantages(steps, torch.ones(3), values, discount=0.9, trace=1.0)
-    assert returns.tolist() == pytest.approx([1.9, 1, 1])
-    assert steps.last_rows().tolist() == [2, 1]
+@pytest.mark.parametrize(("limit", "sign"), [(0.0, 1), (10.0, -1)])
+def test_the_multiplier_rises_while_the_limit_is_broken_and_else_falls(limit, sign):
+    multiplier, levels = Multiplier(riskrl.Mean(), Constraint(CVaR(0.5), limit)), []
+    for _ in range(5):
+        multiplier.observe(torch.arange(6.0).double(), progress=0.5)
+        levels.append(sign * multiplier.level.item())
+    assert 0 < levels[0] < levels[-1]
+
+
+def test_the_expected_hinge_is_the_integral_over_a_logistic_distribution():
+    objective = BudgetedObjective(Problem(riskrl.Coin(), riskrl.MeanCVaR(0.2, 0.7)))
+    noise = ((torch.arange(1e6).double() + 0.5) / 1e6).logit()
+    excess, width = torch.tensor([[-3.0, 0.0, 2.0], [1.0, 0.5, 4.0]]).double()
+    truth = objective.loss(excess + width * noise.unsqueeze(-1), objective.level).mean(0)
+    found = objective.expected_loss(excess, width, objective.level)
+    assert found.tolist() == pytest.approx(truth.tolist(), rel=1e-4)
+
+
+def test_far_beyond_its_budget_a_step_is_judged_by_the_discounted_mean():
+    objective = BudgetedObjective(Problem(riskrl.Coin(), CVaR(0.1)))
+    cost, mean = torch.tensor([[2.0, 4.0], [3.0, 8.0]]).double()
+    excess, worth = torch.tensor([[100.0, 102.0], [1.0, 0.5]]).double()
+    last, ones = torch.tensor([False, True]), torch.ones(2).double()
+    errors = loss_errors(objective, excess, 0 * ones, mean, ones, cost, last, worth, 0)
+    damping = 10 / (10 + tuning.SLOPE_FLOOR)
+    assert errors.td_error.tolist() == pytest.approx([3 * damping, -4 * damping])
+    assert errors.hedged.tolist() == pytest.approx([0, 0], abs=1e-9)
+
+
+def test_replay_draws_costly_episodes_often_and_weights_them_back():
+    buffer, time = ReplayBuffer(99, torch.device("cpu")), torch.tensor([0, 1, 0, 0, 1, 2, 0])
+    last = torch.tensor([0, 1, 1, 0, 0, 1, 0]).bool()  # the oldest episode has lost its end
+    cost, weight = torch.tensor([[1, 2, 50, 3, 4, 5, 99], [1, 1, 0.1, 1, 1, 1, 1]])
+    ones, context = torch.ones(7), torch.zeros(7, 2)
+    buffer.add(Episodes(ones, time, ones, cost, last, ones, ones, context, weight, ones))
+    drawn = replayed(buffer, torch.ones(1200, 2))
+    assert drawn.time[drawn.last.roll(1)].eq(0).all() and drawn.cost.eq(50).sum() == 1000
+    assert (drawn.weight @ drawn.cost).item() / 1200 == pytest.approx((3 + 50 + 12) / 3)
+
+
+def test_caution_wins_on_a_long_episode_and_its_price_is_shown(capsys):
+    result = train(Road, CVaR(0.1), steps=300_000, quiet=False).result
+    assert result["risk"] == result["mean"] == pytest.approx(-100)
+    neutral = result["neutral"]  # N(-150, sd 80), whose CVaR is 1.755 deviations above its mean
+    assert [neutral["risk"], neutral["mean"]] == pytest.approx([-9.6, -150], abs=4)
+    assert neutral["winner"] == "policy" and "Caution changed the risk" in capsys.readouterr().out
+
+
+def test_of_two_equal_risks_the_better_mean_is_kept():
+    # Both actions cost 1 in the worst half; otherwise the second costs 0 and the first 0.9.
+    env = riskrl.Tabular(np.full((2, 2, 2), 0.5), [[[1, 0.9], [1, 0]]] * 2, horizon=1)
+    assert train(env, CVaR(0.2), steps=20_000).result["mean"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("learner", ["ppo", "reinforce", "pathwise", "actor_critic"])
+def test_a_policy_that_loses_to_doing_nothing_says_so_first(learner, capsys):
+    env, keys = Target(), presets.preset("learner", learner) | {"rate": 1e-9}
+    env.idle = (0.0,)  # a sure 3, where the untrained policy's a = 1 has a CVaR of 5.2
+    objective = "nested" if learner == "actor_critic" else "static"
+    settings = {"learner": keys, "objective": objective, "steps": 500, "quiet": False}
+    assert "doing nothing" in train(env, CVaR(0.004), **settings).result["beaten_by"]
+    assert capsys.readouterr().out.startswith("This policy is beaten by")
 
 
 def lock(scale):
@@ -48,8 +126,8 @@ def test_a_flat_tail_does_not_stall_it_in_any_units(risk, scale):
     assert train(lock(scale), risk, steps=60_000).result["risk"] == pytest.approx(-scale)
 
 
-def test_a_safe_policy_found_early_is_not_lost():
-    # At this length the last policy swims under every budget, and scores about -0.045.
+def test_a_small_sure_gain_beats_a_large_mean():
+    # Swimming has a mean of -3.4 and scores about -0.045.
     assert train("river_swim", CVaR(0.2), steps=1_500_000).result["risk"] == pytest.approx(-0.1)
 
 
@@ -114,12 +192,14 @@ def test_doing_nothing_a_flat_tail_and_a_thin_tail_are_said():
     st.sampled_from([0.0, 0.9, 1.0]),
 )
 def test_advantages_are_the_discounted_sums_of_later_surprises(lengths, discount, trace):
-    rows = sorted((time, episode) for episode, n in enumerate(lengths) for time in range(n))
-    time, episode = torch.tensor(rows).T
+    rows = [(time, episode) for episode, n in enumerate(lengths) for time in range(n)]
+    last = torch.tensor([time == lengths[episode] - 1 for time, episode in rows])
     costs, values = torch.randn(2, len(rows), dtype=torch.float64)
     value, expected = dict(zip(rows, values.tolist(), strict=True)), {}
     for (t, e), cost in reversed(list(zip(rows, costs.tolist(), strict=True))):
         surprise = cost + discount * value.get((t + 1, e), 0) - value[t, e]
         expected[t, e] = surprise + discount * trace * expected.get((t + 1, e), 0)
-    found = advantages(Steps(episode, time, *[None] * 5), costs, values, discount, trace)
+    found = lambda_sums(
+        td_errors(costs, values, last, discount), discount * trace * (~last).double()
+    )
     assert found.tolist() == pytest.approx([expected[row] for row in rows], abs=1e-7)

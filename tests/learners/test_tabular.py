@@ -4,9 +4,10 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import riskrl
-from riskrl import CVaR, Entropic, Tabular, presets
-from riskrl.assembly import Settings, assemble
+from riskrl import CVaR, Entropic, Tabular
+from riskrl.config import presets
 from riskrl.learners.tabular.episodic import Evidence
+from riskrl.training.build import Settings, build
 from tests.solvers.test_known_values import TINY
 
 ORDER = ["rsvi", "rsvi2", "rodi_rep", "rodi_model_free", "rodi"]
@@ -14,7 +15,7 @@ ORDER = ["rsvi", "rsvi2", "rodi_rep", "rodi_model_free", "rodi"]
 
 def planned(learner, env, risk, radius):
     """The first step's values, when the counts give the true model."""
-    built, _ = assemble(Settings(env, risk, learner=learner, objective="nested"))
+    built, _ = build(Settings(env, risk, learner=learner, objective="nested"))
     model = np.tile(env.table(env.horizon).chance.numpy(), (env.horizon, 1, 1, 1, 1))
     evidence = Evidence(model, model, np.full(model.shape[:-1], radius))
     with np.errstate(all="ignore"):
@@ -105,7 +106,7 @@ def test_regret_counts_each_episodes_exact_gap():
     env = Tabular([[[1.0]] * 2], [[0.0, 1.0]], horizon=1)
     result = riskrl.train(env, "mean", learner="posterior_sampling", steps=50).result
     assert result["regret"] == 0  # costs are known, and there is nothing else to learn
-    built, _ = assemble(Settings("rapids", Entropic(0.7), learner="rodi"))
+    built, _ = build(Settings("rapids", Entropic(0.7), learner="rodi"))
     law = riskrl.cost_distribution("rapids", [2] * 5)
     gap = Entropic(0.7)(law.costs, law.weights).item() - 3.1366619914
     assert built.world.regret(np.full((1, 8, 5), 2)) == pytest.approx([gap])

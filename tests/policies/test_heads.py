@@ -14,7 +14,7 @@ def scores(head, output):
     """Samples, and the gradient of each one's log-density in the outputs."""
     outputs = torch.tensor(output).unsqueeze(-1).repeat(1, COUNT).requires_grad_()
     sample = head.sample(outputs.detach())
-    head.score(outputs, sample)[0].sum().backward()
+    head.log_prob_and_entropy(outputs, sample)[0].sum().backward()
     return sample, outputs.grad.double()
 
 
@@ -63,7 +63,7 @@ def test_log_densities_match_torch():
     ]:
         sample = head.sample(outputs)
         expected = reference.log_prob(to_reference(sample))
-        assert torch.allclose(head.score(outputs, sample)[0], expected, atol=1e-5)
+        assert torch.allclose(head.log_prob_and_entropy(outputs, sample)[0], expected, atol=1e-5)
 
 
 def test_gaussian_actions_respect_each_kind_of_bound():

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import riskrl
-from riskrl import presets
-from riskrl.assembly import make_risk
+from riskrl.config import presets
 from riskrl.risk.base import as_risk
 from riskrl.risk.influence import gradients
+from riskrl.training.build import make_risk
 from tests.toys import mean_deviation
 
 MEASURES = {

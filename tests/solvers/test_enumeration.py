@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import riskrl
-from riskrl.agent import Plan
-from riskrl.assembly import make_policy
+from riskrl.collectors.source import EnvSource
+from riskrl.policies.actor import Plan, PolicyActor
 from riskrl.problem import Problem
-from riskrl.rollout import play
 from riskrl.solvers import distribution, lattice
 from riskrl.solvers.model import Model
+from riskrl.training.build import make_policy
 
 SHORTFALL = [
     riskrl.Mean(),
@@ -106,9 +106,8 @@ def test_a_policys_distribution_is_that_of_its_paths(seed, discount):
 def test_a_policy_with_too_many_outcomes_is_still_scored_closely():
     # A random walk in the maze has billions; 20,000 simulated episodes are the yardstick.
     problem = Problem(riskrl.GuardedMaze(), riskrl.Mean())
-    totals = play(
-        problem, make_policy(problem.env), Plan().draw(20_000, problem.device), False
-    ).totals
+    actor = PolicyActor(make_policy(problem.env), Plan(greedy=False), 1.0)
+    totals = EnvSource(problem).play(actor, 20_000).costs
     law = riskrl.cost_distribution("guarded_maze", "random")
     assert law.error > 0
     risk = riskrl.CVaR(0.2)

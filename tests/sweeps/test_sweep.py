@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 import riskrl
-from riskrl import presets
-from riskrl.app.grid import expand
+from riskrl.cli.grid import expand
+from riskrl.config import presets
 from riskrl.sweeps import frontier
 from riskrl.sweeps.cells import validated
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from riskrl.envs.arms import ArmsEnv
+from riskrl.envs.builtin.arms import ArmsEnv
 from riskrl.learners.bandits.rules import Rule, fits
 from riskrl.learners.bandits.tally import Tally
 from riskrl.learners.regret import RegretLearner

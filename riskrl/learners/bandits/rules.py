@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from riskrl.bounds import laws, lipschitz
 from riskrl.checks import number, unknown
+from riskrl.evaluation.bounds import laws, lipschitz
 from riskrl.learners.bandits.tally import Tally
 from riskrl.risk.base import Risk
 from riskrl.risk.check import axioms_of

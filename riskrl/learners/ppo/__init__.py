@@ -1,1 +1,1 @@
-"""PPO for static risk. `learner` is the update, and `budget.goal` says what it descends."""
+"""PPO for static risk. `learner` runs the stages, `branch` updates, and `targets` has the maths."""

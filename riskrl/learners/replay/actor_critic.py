@@ -4,21 +4,25 @@ from typing import Any
 
 import torch
 
-from riskrl.agent import Plan
 from riskrl.checks import number, unknown
-from riskrl.learners.base import Learner, Outcome, Unfit, Update
+from riskrl.data.batch import Batch
+from riskrl.data.replay import ReplayBuffer, Transitions
+from riskrl.data.spaces import categories
+from riskrl.learners.base import Learner, Unfit
 from riskrl.learners.batches import BatchSize
-from riskrl.learners.replay.actor import Actor
+from riskrl.learners.optim import stepper_for
 from riskrl.learners.replay.branching import Branching
-from riskrl.learners.replay.markov import MarkovCritic
-from riskrl.learners.replay.memory import Memory, transitions
+from riskrl.learners.replay.improvement import Improver, NoisyGreedy
 from riskrl.learners.replay.one_transition import OneTransition
-from riskrl.policies.policy import Policy
+from riskrl.learners.soap import Soap
+from riskrl.policies.actor import Actor
+from riskrl.policies.policy import CONTEXT_SIZE, Policy
 from riskrl.problem import Problem
-from riskrl.rollout import collect
-from riskrl.spaces import categories
 
-_CRITICS: dict[str, type[MarkovCritic]] = {"branching": Branching, "one_transition": OneTransition}
+_CRITICS: dict[str, type[Branching | OneTransition]] = {
+    "branching": Branching,
+    "one_transition": OneTransition,
+}
 _UPDATES = 100
 
 
@@ -32,7 +36,13 @@ class ActorCritic(Learner):
     measures = "monotone and cash-additive"
 
     def __init__(
-        self, problem: Problem, policy: Policy, *, rate: float = 0.003, critic: str | None = None
+        self,
+        problem: Problem,
+        policy: Policy,
+        *,
+        rate: float = 0.003,
+        critic: str | None = None,
+        optimizer: Any = None,
     ) -> None:
         super().__init__(problem, policy)
         self.rate = number("learner.rate", rate, "(0, inf)")
@@ -42,55 +52,61 @@ class ActorCritic(Learner):
         if kind == "branching" and not problem.env.branches:
             raise Unfit(f"cannot branch, since {problem.env} cannot restart from a state")
         self.size = BatchSize(problem, policy.encoder.size)
-        self.memory = Memory(50_000 if kind == "branching" else 400_000, problem.device)
-        self.critic = _CRITICS[kind](problem, policy)
-        self.actor = Actor(policy)
+        self.branching, stepper = kind == "branching", stepper_for(optimizer, Soap)
+        self.buffer = ReplayBuffer(50_000 if self.branching else 400_000, problem.device)
+        self.critic = _CRITICS[kind](problem, policy, stepper)
+        self.actor = Improver(policy, stepper)
 
     def default_steps(self) -> int:
         return self.critic.default_steps()
 
-    def step(self, done: int, steps: int) -> Update:
-        problem, policy, progress = self.problem, self.policy, done / steps
-        share, size = max(steps / _UPDATES, min(1000, steps / 4)), self.critic.round_steps(steps)
-        exploring = self.critic.exploring * share
-        count = self.size.batch(exploring, 0, steps - done)
-        act = self.actor.explorer(policy, count, progress)
-        episodes, batch = collect(problem, policy, Plan().draw(count, problem.device), act)
-        self.size.observe(episodes)
-        seen = transitions(problem, batch, policy.head.action(batch.sample))
-        self.memory.add(seen)
+    @property
+    def _update_steps(self) -> float:
+        return max(self.steps / _UPDATES, min(1000, self.steps / 4))
+
+    def behaviour(self, progress: float) -> tuple[Actor, int]:
+        exploring = self.critic.exploring * self._update_steps
+        count = self.size.batch(exploring, 0, self.steps_left(progress))
+        contexts = torch.zeros(count, CONTEXT_SIZE, device=self.problem.device).double()
+        return NoisyGreedy(self.policy, contexts, self.problem.discount, progress), count
+
+    def update(self, batch: Batch, progress: float) -> dict[str, float]:
+        critic, size = self.critic, self.critic.round_steps(self.steps)
+        self.size.observe(batch)
+        steps = Transitions.of(batch, self.problem.discount, with_state=self.branching)
+        self.buffer.add(steps)
         if progress < 0.1:
-            self.critic.fit_inputs(seen)
+            critic.fit_inputs(steps)
 
-        env_steps, rate = episodes.env_steps, self.rate * (1 - progress)
-        for _ in range(max(1, round(share / size * min(1, episodes.env_steps / exploring)))):
-            env_steps += self.critic.learn(self.memory, self.actor, progress, rate, size)
+        rounds = round(min(self._update_steps, len(batch) / critic.exploring) / size)
+        self.simulated_steps = sum(
+            critic.learn(self.buffer, self.actor, progress, self.rate * (1 - progress), size)
+            for _ in range(max(1, rounds))
+        )
         with torch.no_grad():
-            first = self.critic.features(batch.state[:count], batch.time[:count])
-            value = self.critic.values(first[batch.time[:count] == 0], self.actor).mean().item()
-        return Update(episodes, env_steps, {"critic/nested_value": value})
+            first = critic.features(batch.obs[batch.starts], batch.time[batch.starts])
+            return {"critic/nested_value": critic.values(first, self.actor).mean().item()}
 
-    def finish(self, steps: int) -> Outcome:
-        estimate = self.critic.estimate(self.actor)
-        return Outcome(self.agent(), 0, {"nested": estimate}, self._landscape())
+    def findings(self) -> dict[str, Any]:
+        return {"nested": self.critic.estimate(self.actor)}
 
     @torch.no_grad()
-    def _landscape(self) -> dict[str, Any]:
-        """The policy and its value over the states seen, if they have one or two dimensions."""
-        problem, seen = self.problem, self.memory.stored
+    def curves(self) -> dict[str, Any]:
+        """The policy and its value over the stored states, if they have one or two dimensions."""
+        problem = self.problem
         kinds = categories(problem.env.observation_space)
-        if len(kinds) > 2:
+        if len(kinds) > 2 or not len(self.buffer):
             return {}
-        axes = []
-        for column, kind in zip(problem.env.observe(seen.state).T.float(), kinds, strict=True):
+        steps, axes = Transitions(*self.buffer.columns), []
+        for column, kind in zip(steps.obs.T, kinds, strict=True):
             marks = torch.linspace(
                 column.min().item(), column.max().item(), 61, device=problem.device
             )
             axes.append((marks.round() if kind or (column % 1 == 0).all() else marks).unique())
         points = torch.cartesian_prod(*axes).view(-1, len(axes))
-        time = 0 if problem.endless else int(seen.time.median())
+        time = 0 if problem.endless else int(steps.time.median())
         times = torch.full((len(points),), time, device=problem.device)
-        features = self.policy.encoder(self.critic.inputs(points, times))
+        features = self.critic.features(points, times)
         landscape = {
             "time": None if problem.endless else time,
             "axes": [axis.tolist() for axis in axes],

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
+from riskrl.data.replay import ReplayBuffer, Transitions
 from riskrl.envs.base import Outcomes
-from riskrl.evaluation import estimate
+from riskrl.evaluation.bounds.estimates import estimate
 from riskrl.learners.critic import Critic
-from riskrl.learners.replay.actor import MINIBATCHES, Actor
+from riskrl.learners.optim import MakeStepper
+from riskrl.learners.replay.improvement import MINIBATCHES, Improver
 from riskrl.learners.replay.markov import MarkovCritic
-from riskrl.learners.replay.memory import Memory
-from riskrl.learners.soap import Soap
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 from riskrl.risk.influence import gradients
@@ -26,10 +26,10 @@ class Branching(MarkovCritic):
     method = "the critic's estimate, corrected along fresh worst-case paths"
     exploring = 1 / 40
 
-    def __init__(self, problem: Problem, policy: Policy) -> None:
+    def __init__(self, problem: Problem, policy: Policy, stepper: MakeStepper) -> None:
         super().__init__(problem, policy)
         self.critic = Critic(policy.body, policy.encoder.size).to(problem.device)
-        self.optimiser = Soap(self.critic.parameters())
+        self.optimizer = stepper(self.critic.parameters())
         wanted = max(4 / self.tail_share, 8 * min(problem.env.noise_size + 1, 4))
         self.draws = min(1024, 1 << (round(wanted) - 1).bit_length())  # of one state and action
 
@@ -40,45 +40,47 @@ class Branching(MarkovCritic):
         return min(16_000, max(1000, steps / 1000))
 
     @torch.no_grad()
-    def values(self, features: Tensor, actor: Actor | None = None) -> Tensor:
+    def values(self, features: Tensor, actor: Improver | None = None) -> Tensor:
         return self.critic.values(features)
 
-    def learn(self, memory: Memory, actor: Actor, progress: float, rate: float, size: float) -> int:
-        env, probe = self.problem.env, memory.sample(1)
+    def learn(
+        self, buffer: ReplayBuffer, actor: Improver, progress: float, rate: float, size: float
+    ) -> int:
+        env, probe = self.problem.env, Transitions(*buffer.sample(1))
         width = env.branch(probe.state, probe.action.unsqueeze(0), self.draws).cost.numel()
         count = max(8, int(size) // (width * actor.tried))
-        seen = memory.sample(8 * count)
-        features = self.features(seen.state, seen.time)
+        steps = Transitions(*buffer.sample(8 * count))
+        features = self.features(steps.obs, steps.time)
         # The worst case visits states that episodes seldom do, so a quarter are the oddest drawn.
         oddness = features[:, : len(self._policy[0].encoder.numeric)].square().sum(1)
         picks = torch.arange(count, device=oddness.device)
         picks[::4] = oddness.topk(len(picks[::4])).indices
-        seen, features = seen.rows(picks), features[picks]
-        judge = partial(self._judge, seen.state, seen.time)
-        value = actor.improve(features, judge, progress, rate)
+        features = features[picks]
+        q_values = partial(self._q_values, steps.state[picks], steps.time[picks])
+        value = actor.improve(features, q_values, progress, rate)
         with torch.no_grad():
             target = self.critic.follow(value, value - self.critic.values(features))
         for rows, aim in zip(features.chunk(MINIBATCHES), target.chunk(MINIBATCHES), strict=True):
             # Far states have large values, whose squared errors would drown all others.
-            self.optimiser.descend(smooth_l1_loss(self.critic(rows), aim, beta=0.02), rate / 3)
+            self.optimizer.step(smooth_l1_loss(self.critic(rows), aim, beta=0.02), rate / 3)
         return len(target) * width * actor.tried
 
     @torch.no_grad()
-    def estimate(self, actor: Actor) -> dict[str, Any]:
+    def estimate(self, actor: Improver) -> dict[str, Any]:
         """Adds up the critic's Bellman errors along paths drawn as the measure weighs outcomes.
 
         That cancels the critic's error to first order. What is left tends to be too low.
         """
         problem, draws = self.problem, 4 * self.draws
         state, time = self.starts(max(32, min(1000, 2_000_000 // (draws * problem.horizon))))
-        total = self.values(self.features(state, time))
+        total = self.values(self._features_of(state, time))
         weight = torch.ones_like(total)
         for _ in range(problem.horizon):
-            features = self.features(state, time)
+            features = self._features_of(state, time)
             branches, costs = self._backup(state, time, actor.greedy(features)[None], draws)
             total += weight * (problem.risk(costs, branches.chance) - self.values(features))
-            blame = gradients(problem.risk, costs, branches.chance)[0].clamp(min=0)
-            picked = torch.arange(len(costs), device=costs.device), blame.multinomial(1)[:, 0]
+            worst_case = gradients(problem.risk, costs, branches.chance)[0].clamp(min=0)
+            picked = torch.arange(len(costs), device=costs.device), worst_case.multinomial(1)[:, 0]
             if branches.done is not None:
                 weight = weight * ~branches.done[picked]
             weight, time = weight * problem.discount, time + 1
@@ -86,7 +88,10 @@ class Branching(MarkovCritic):
         found = estimate(Mean(), total)
         return {"risk": found.value, "interval": list(found.interval()), "method": self.method}
 
-    def _judge(self, state: Tensor, time: Tensor, actions: Tensor) -> Tensor:
+    def _features_of(self, state: Tensor, time: Tensor) -> Tensor:
+        return self.features(self.problem.env.observe(state), time)
+
+    def _q_values(self, state: Tensor, time: Tensor, actions: Tensor) -> Tensor:
         branches, costs = self._backup(state, time, actions, self.draws)
         return self.problem.risk(costs, branches.chance).view(len(actions), -1)
 
@@ -98,8 +103,8 @@ class Branching(MarkovCritic):
         if not branches.cost.sum().isfinite():
             raise ValueError(f"{problem.env} returned a NaN or infinite cost")
         time = (time + 1).repeat(len(actions)).unsqueeze(-1).expand_as(branches.cost)
-        later = self.values(self.features(branches.state.flatten(0, 1), time.flatten()))
-        going = (time < problem.horizon) | problem.endless
+        later = self.values(self._features_of(branches.state.flatten(0, 1), time.flatten()))
+        not_done = (time < problem.horizon) | problem.endless
         if branches.done is not None:
-            going = going & ~branches.done
-        return branches, branches.cost + problem.discount * later.view_as(time).where(going, 0)
+            not_done = not_done & ~branches.done
+        return branches, branches.cost + problem.discount * later.view_as(time).where(not_done, 0)

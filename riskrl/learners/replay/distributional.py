@@ -1,24 +1,28 @@
 """Quantile Q-learning on states that carry a budget."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from riskrl.agent import Agent, Plan
 from riskrl.checks import number
-from riskrl.learners.base import Learner, Outcome, Update
+from riskrl.data.batch import Batch
+from riskrl.data.replay import ReplayBuffer, Transitions
+from riskrl.learners.base import Candidate, Learner
 from riskrl.learners.batches import BatchSize
-from riskrl.learners.budget.goal import Goal
-from riskrl.learners.budget.settle import settle
-from riskrl.learners.replay.actor import Actor
-from riskrl.learners.replay.memory import Memory, Transitions, transitions
+from riskrl.learners.optim import stepper_for
+from riskrl.learners.replay.improvement import Improver, NoisyGreedy
 from riskrl.learners.replay.quantiles import MINIBATCH, QuantileCritic
+from riskrl.learners.soap import Soap
+from riskrl.objectives.budgeted import BudgetedObjective
+from riskrl.policies.actor import Actor, Plan
+from riskrl.policies.agent import Agent
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
-from riskrl.rollout import collect
 
 _ATOMS, _DRAWS = 32, 8
 _UPDATES, _MINIBATCHES = 100, 8
-_IMAGINED = 2048  # episodes an update
+_FIRST_STATES = 32  # over which a budget's value is averaged
 
 
 class Distributional(Learner):
@@ -31,91 +35,100 @@ class Distributional(Learner):
     needs = ("discrete actions",)
 
     def __init__(
-        self, problem: Problem, policy: Policy, *, rate: float = 0.003, reuse: float = 40
+        self,
+        problem: Problem,
+        policy: Policy,
+        *,
+        rate: float = 0.003,
+        reuse: float = 40,
+        optimizer: Any = None,
     ) -> None:
         super().__init__(problem, policy)
         self.rate = number("learner.rate", rate, "(0, inf)")
         self.reuse = number("learner.reuse", reuse, "(0, inf)")
-        self.goal, self.size = Goal(problem), BatchSize(problem, policy.encoder.size)
-        self.memory = Memory(400_000, problem.device)
-        self.quantiles, self.actor = QuantileCritic(policy, _ATOMS, crowded=True), Actor(policy)
+        self.objective = BudgetedObjective(problem)
+        self.size, stepper = BatchSize(problem, policy.encoder.size), stepper_for(optimizer, Soap)
+        self.buffer = ReplayBuffer(400_000, problem.device)
+        self.quantiles = QuantileCritic(policy, _ATOMS, True, stepper)
+        self.actor = Improver(policy, stepper)
 
     def default_steps(self) -> int:
         return 60_000
 
-    def step(self, done: int, steps: int) -> Update:
-        problem, policy, goal, progress = self.problem, self.policy, self.goal, done / steps
-        count = self.size.batch(max(steps / _UPDATES, min(500, steps / 4)), 0, steps - done)
-        contexts = goal.draw(max(count, _IMAGINED), progress)
-        act = self.actor.explorer(policy, count, progress)
-        episodes, batch = collect(problem, policy, contexts[:count], act)
-        self.size.observe(episodes)
-        seen = transitions(problem, batch, policy.head.action(batch.sample))
-        self.memory.add(seen)
+    def behaviour(self, progress: float) -> tuple[Actor, int]:
+        usual = max(self.steps / _UPDATES, min(500, self.steps / 4))
+        count = self.size.batch(usual, 0, self.steps_left(progress))
+        self._contexts = self.objective.draw(count)
+        return NoisyGreedy(self.policy, self._contexts, self.problem.discount, progress), count
 
-        with torch.no_grad():
-            totals = episodes.totals
-            if done > 0 and count < _IMAGINED:  # too few to rank the budgets, but the critic can
-                totals = torch.cat([totals, self._imagined(contexts[count:])])
-            goal.observe(contexts[: len(totals)], totals, progress)
-            if progress < 0.1:
-                goal.set_cost_unit(policy)
-                policy.encoder.fit(
-                    self._inputs(seen.state, seen.time, self._excess(seen, progress))
-                )
-                self.quantiles.fit_actions(seen)
-        for _ in range(max(1, round(self.reuse * episodes.env_steps / (_MINIBATCHES * MINIBATCH)))):
+    def update(self, batch: Batch, progress: float) -> dict[str, float]:
+        policy, objective, discount = self.policy, self.objective, self.problem.discount
+        self.size.observe(batch)
+        self.buffer.add(steps := Transitions.of(batch, discount))
+        objective.observe(self._contexts, totals := batch.totals(discount))
+        if progress < 0.1:
+            policy.fit_memory_scales(totals, batch.time.max() + 1, objective.budgets.spread)
+            policy.encoder.fit(self._inputs(steps.obs, steps.time, self._excess(steps)))
+            self.quantiles.fit_actions(steps)
+        for _ in range(max(1, round(self.reuse * len(batch) / (_MINIBATCHES * MINIBATCH)))):
             self._learn(progress, self.rate * (1 - progress))
-        metrics = {"critic/unit": self.quantiles.unit.item()}
-        return Update(episodes, episodes.env_steps, metrics | goal.metrics())
+        first = batch.obs[batch.starts[:_FIRST_STATES]]
+        objective.aim(lambda budgets: self._first_values(first, budgets))
+        return {"critic/unit": self.quantiles.unit.item()} | objective.metrics()
 
     def agent(self) -> Agent:
-        return Agent(self.policy, Plan([self.goal.best_context()]), self.problem.discount)
+        plan = Plan([[float(self.objective.budgets.centre), 0.0]])
+        return Agent(self.policy, plan, self.problem.discount)
 
-    def finish(self, steps: int) -> Outcome:
-        episodes = self.size.episodes(0.15 * steps)
-        return settle(self.problem, self.agent(), [], self.goal, episodes)
+    def candidates(self) -> list[Candidate]:
+        objective = self.objective
+        return [Candidate("trained", self.policy, objective.plans(), objective.other_budgets())]
+
+    def trial_episodes(self) -> int:
+        return self.size.episodes(0.15 * self.steps)
+
+    def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
+        super().start_from(agent, state, env_steps)
+        self.objective.start_at(*agent.plan.contexts[0])
 
     def _learn(self, progress: float, rate: float) -> None:
-        quantiles, discount = self.quantiles, self.problem.discount
-        seen = self.memory.sample(_MINIBATCHES * MINIBATCH)
+        quantiles, objective, discount = self.quantiles, self.objective, self.problem.discount
+        steps = Transitions(*self.buffer.sample(_MINIBATCHES * MINIBATCH))
         with torch.no_grad():
-            excess, worth = self._excess(seen, progress), discount ** seen.time.double()
-            features = self.policy.encoder(self._inputs(seen.state, seen.time, excess))
-            later = self._to_come(seen.following, seen.time + 1, excess + worth * seen.cost, _DRAWS)
-            outcomes = seen.cost.unsqueeze(-1) + discount * later * seen.going.unsqueeze(-1)
-        quantiles.learn(quantiles.pairs(features, seen.action), outcomes, rate, None)
+            excess, worth = self._excess(steps), discount ** steps.time.double()
+            features = self.policy.encoder(self._inputs(steps.obs, steps.time, excess))
+            atoms = self._to_come(steps.next_obs, steps.time + 1, excess + worth * steps.cost)
+            levels = torch.arange(_DRAWS, device=atoms.device) + torch.rand_like(atoms[:, :1])
+            picks = torch.searchsorted(quantiles.weights.cumsum(0)[:-1], levels / _DRAWS)
+            later = atoms.gather(1, picks) * steps.not_done.unsqueeze(-1)
+            outcomes = steps.cost.unsqueeze(-1) + discount * later
+        quantiles.learn(quantiles.pairs(features, steps.action), outcomes, rate, None)
 
         asked = slice(max(128, min(512, 4096 // self.actor.tried)))
-        lagrangian = self.goal.lagrangian
 
-        def judge(actions: Tensor) -> Tensor:
+        def q_values(actions: Tensor) -> Tensor:
             atoms = quantiles(quantiles.every_pair(features[asked], actions)).atoms
             ends = excess[asked, None] + worth[asked, None] * atoms.unflatten(0, actions.shape)
             # Far within its budget every action is free, and the mean breaks the tie.
-            return (lagrangian.loss(ends, lagrangian.level) + 1e-3 * ends) @ quantiles.weights
+            return (objective.loss(ends, objective.level) + 1e-3 * ends) @ quantiles.weights
 
-        self.actor.improve(features[asked], judge, progress, rate)
+        self.actor.improve(features[asked], q_values, progress, rate)
 
-    def _excess(self, seen: Transitions, progress: float) -> Tensor:
+    def _excess(self, steps: Transitions) -> Tensor:
         """The cost so far less a newly drawn budget: the dynamics do not depend on it."""
-        count = len(seen.cost)
-        return seen.spent - self.goal.draw(max(count, _IMAGINED), progress)[:count, 0]
+        return steps.cost_so_far - self.objective.draw(len(steps.cost))[:, 0]
 
-    def _inputs(self, state: Tensor, time: Tensor, excess: Tensor) -> Tensor:
-        zeros = torch.zeros_like(excess)
-        return self.policy.inputs(self.problem.env.observe(state), time, excess, zeros, zeros)
+    def _inputs(self, obs: Tensor, time: Tensor, excess: Tensor) -> Tensor:
+        return self.policy.inputs(obs, time, excess, torch.zeros_like(excess))
 
-    def _to_come(self, state: Tensor, time: Tensor, excess: Tensor, draws: int) -> Tensor:
-        """[n, draws] stratified samples of the costs still to come under the greedy policy."""
-        features = self.policy.encoder(self._inputs(state, time, excess))
-        atoms = self.quantiles(self.quantiles.pairs(features, self.actor.greedy(features))).atoms
-        levels = torch.arange(draws, device=atoms.device) + torch.rand_like(atoms[:, :1])
-        picks = torch.searchsorted(self.quantiles.weights.cumsum(0)[:-1], levels / draws)
-        return atoms.gather(1, picks)
+    def _to_come(self, obs: Tensor, time: Tensor, excess: Tensor) -> Tensor:
+        """[n, atoms] the costs still to come under the greedy policy."""
+        features = self.policy.encoder(self._inputs(obs, time, excess))
+        return self.quantiles(self.quantiles.pairs(features, self.actor.greedy(features))).atoms
 
-    def _imagined(self, contexts: Tensor) -> Tensor:
-        stored = self.memory.stored
-        firsts = (stored.time == 0).nonzero()[:, 0]
-        first = stored.rows(firsts[torch.arange(len(contexts), device=firsts.device) % len(firsts)])
-        return self._to_come(first.state, first.time, -contexts[:, 0], 1)[:, 0]
+    @torch.no_grad()
+    def _first_values(self, obs: Tensor, budgets: Tensor) -> Tensor:
+        excess = -budgets.repeat_interleave(len(obs))
+        ends = excess.unsqueeze(-1) + self._to_come(obs.repeat(len(budgets), 1), 0 * excess, excess)
+        values = self.objective.loss(ends, self.objective.level) @ self.quantiles.weights
+        return values.view(len(budgets), -1).mean(1)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from riskrl.data.replay import ReplayBuffer, Transitions
 from riskrl.envs.base import draw_noise
-from riskrl.learners.replay.actor import Actor
-from riskrl.learners.replay.memory import Memory, Transitions
+from riskrl.learners.replay.improvement import Improver
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 from riskrl.risk.influence import tail_share
@@ -33,24 +33,22 @@ class MarkovCritic(nn.Module, ABC):
         """The env steps for each round of learning, in a run of `steps`."""
 
     @abstractmethod
-    def values(self, features: Tensor, actor: Actor) -> Tensor: ...
+    def values(self, features: Tensor, actor: Improver) -> Tensor: ...
 
     @abstractmethod
-    def learn(self, memory: Memory, actor: Actor, progress: float, rate: float, size: float) -> int:
+    def learn(
+        self, buffer: ReplayBuffer, actor: Improver, progress: float, rate: float, size: float
+    ) -> int:
         """One round for itself and the actor. Returns the env steps taken: about `size`, or 0."""
 
-    def inputs(self, observation: Tensor, time: Tensor) -> Tensor:
-        """With no cost so far, and no time if there is no end. The encoder ignores a column that
-        has never varied, so the agent stays Markov whatever it is told later."""
-        zeros = observation.new_zeros(len(observation), dtype=torch.float64)
-        time = 0 * time if self.problem.endless else time
-        return self._policy[0].inputs(observation, time, zeros, zeros, zeros)
+    def features(self, obs: Tensor, time: Tensor) -> Tensor:
+        return self._policy[0].encoder(self._inputs(obs, time))
 
-    def features(self, state: Tensor, time: Tensor) -> Tensor:
-        return self._policy[0].encoder(self.inputs(self.problem.env.observe(state), time))
+    def fit_inputs(self, steps: Transitions) -> None:
+        self._policy[0].encoder.fit(self._inputs(steps.obs, steps.time))
 
-    def fit_inputs(self, seen: Transitions) -> None:
-        self._policy[0].encoder.fit(self.inputs(self.problem.env.observe(seen.state), seen.time))
+    def _inputs(self, obs: Tensor, time: Tensor) -> Tensor:
+        return self._policy[0].markov_inputs(obs, 0 * time if self.problem.endless else time)
 
     def starts(self, count: int) -> tuple[Tensor, Tensor]:
         """Fresh first states, and their time."""
@@ -59,7 +57,9 @@ class MarkovCritic(nn.Module, ABC):
         return state, torch.zeros(len(state), dtype=torch.long, device=device)
 
     @torch.no_grad()
-    def estimate(self, actor: Actor) -> dict[str, Any]:
+    def estimate(self, actor: Improver) -> dict[str, Any]:
         """The policy's nested value."""
-        value = float(self.values(self.features(*self.starts(4096)), actor).mean())
+        state, time = self.starts(4096)
+        features = self.features(self.problem.env.observe(state), time)
+        value = float(self.values(features, actor).mean())
         return {"risk": value, "interval": None, "method": self.method}

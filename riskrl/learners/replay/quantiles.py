@@ -8,11 +8,11 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.special import ndtri
 
-from riskrl.learners.replay.memory import Transitions
-from riskrl.learners.soap import Soap
+from riskrl.data.replay import Transitions
+from riskrl.data.spaces import categories
+from riskrl.learners.optim import MakeStepper
 from riskrl.policies.encoder import Encoder
 from riskrl.policies.policy import Body, Network, Policy
-from riskrl.spaces import categories
 
 MINIBATCH = 256
 
@@ -48,7 +48,7 @@ class QuantileCritic(nn.Module):
     weights: Tensor
     unit: Tensor
 
-    def __init__(self, policy: Policy, atoms: int, crowded: bool) -> None:
+    def __init__(self, policy: Policy, atoms: int, crowded: bool, stepper: MakeStepper) -> None:
         super().__init__()
         edges = torch.linspace(0, 1, atoms + 1, dtype=torch.float64)
         edges = (1 - (torch.pi * edges).cos()) / 2 if crowded else edges
@@ -67,10 +67,10 @@ class QuantileCritic(nn.Module):
         )
         self.network.bias.data[3:] = ndtri(levels).asinh()
         self.to(policy.cost_unit.device)
-        self.optimiser = Soap(self.network.parameters())
+        self.optimizer = stepper(self.network.parameters())
 
-    def fit_actions(self, seen: Transitions) -> None:
-        self.encoder.fit(self._columns(seen.action))
+    def fit_actions(self, steps: Transitions) -> None:
+        self.encoder.fit(self._columns(steps.action))
 
     def pairs(self, features: Tensor, actions: Tensor) -> Tensor:
         return torch.cat([features, self.encoder(self._columns(actions))], 1)
@@ -94,17 +94,17 @@ class QuantileCritic(nn.Module):
         unit = self.unit.where(self.unit > 0, 1)
         values = outcomes.mean(1) if values is None else values
         columns = pairs, (outcomes / unit).float(), (values / unit).float()
-        for rows, seen, value in zip(*(x.split(MINIBATCH) for x in columns), strict=True):
+        for rows, outcome, value in zip(*(x.split(MINIBATCH) for x in columns), strict=True):
             outputs = self.network(rows)
             with torch.no_grad():  # each output's slope is simpler than its loss
                 mean, spread = outputs[0], _spread(outputs)
-                errors = ((seen.T - mean) / spread).clamp(-300, 300)
+                errors = ((outcome.T - mean) / spread).clamp(-300, 300)
                 below = (errors.asinh().unsqueeze(1) < outputs[3:]).float().mean(0)
                 miss = outputs[2] - ((value - mean) / spread).clamp(-300, 300)
                 moments = [-errors.mean(0), 0.3 * (1 - errors.abs().mean(0)), 0.03 * miss]
                 pinball = (below - self.levels) / (self.levels * (1 - self.levels)).sqrt()
                 slopes = torch.cat([torch.stack(moments), 0.3 / len(below) * pinball])
-            self.optimiser.descend((slopes * outputs).sum() / (10 * len(rows)), rate)
+            self.optimizer.step((slopes * outputs).sum() / (10 * len(rows)), rate)
 
     @torch.no_grad()
     def _follow(self, outcomes: Tensor) -> None:

@@ -31,7 +31,7 @@ class Episodic(RegretLearner):
     needs: ClassVar[tuple[str, ...]] = ("discrete actions", "a finite env")
     measures = "monotone and cash-additive"
     usual_scale = 0.02
-    # At the usual scale, the radius spans at least so many standard errors and so many outcomes.
+    # From the usual scale up, the radius spans at least so many standard errors and so many outcomes.
     least_radius = 1.0, 1.0
 
     def __init__(
@@ -47,7 +47,6 @@ class Episodic(RegretLearner):
         self.scale = number(
             "learner.scale", self.usual_scale if scale is None else scale, "[0, inf)"
         )
-        self._floored = scale is None
         self.miss = number("learner.miss", miss, "(0, 1)")
         self.world = world = World(problem, self.replicas * problem.horizon)
         self.arrays["counts"] = np.zeros((world.horizon, self.replicas, *world.cost.shape))
@@ -102,10 +101,11 @@ class Episodic(RegretLearner):
         counts = self.arrays["counts"]
         visits = counts.sum(-1)
         model, radius = _shares(counts, visits), width / np.sqrt(visits)
-        if self._floored:  # or a few unlucky outcomes would rule an action out for good
-            errors, outcomes = self.least_radius
-            variance = errors and (1 - np.einsum("...k,...k", model, model)) / 2
-            radius = np.maximum(radius, errors * np.sqrt(variance / visits) + outcomes / visits)
+        # Without a floor, a few unlucky outcomes would rule an action out for good.
+        errors, outcomes = self.least_radius
+        variance = errors and (1 - np.einsum("...k,...k", model, model)) / 2
+        floor = errors * np.sqrt(variance / visits) + outcomes / visits
+        radius = np.maximum(radius, min(1, self.scale / self.usual_scale) * floor)
         return Evidence(counts, model, np.where(visits > 0, radius, np.inf))
 
     def _episode(self, policy: np.ndarray, rng: np.random.Generator) -> np.ndarray:

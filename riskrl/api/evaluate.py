@@ -1,0 +1,168 @@
+"""`evaluate`."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from riskrl.checks import number, whole
+from riskrl.collectors.source import EnvSource
+from riskrl.config import recipes
+from riskrl.data.spaces import categories
+from riskrl.envs.builtin.hedging import Hedging
+from riskrl.evaluation import evaluate as evaluation
+from riskrl.evaluation.baselines import baselines_of
+from riskrl.evaluation.bounds.scores import Score, scored
+from riskrl.finance.backtest import backtest
+from riskrl.policies.agent import Agent
+from riskrl.policies.policy import Body
+from riskrl.problem import Problem
+from riskrl.report.finance import draw_backtest, draw_hedge
+from riskrl.risk.base import Risk, told_apart
+from riskrl.risk.distortion import CVaR, VaR
+from riskrl.risk.moments import Mean, MeanSemideviation
+from riskrl.seeding import Stream, seeded
+from riskrl.training import store
+from riskrl.training.build import MOST_EPISODES, make_constraint, make_env, make_risk
+from riskrl.training.devices import pick_device
+
+_OWN = "policy"
+
+
+def evaluate(
+    folder: str | os.PathLike,
+    *,
+    risk: Any = None,
+    measures: Sequence[Any] = (),
+    env: Any = None,
+    against: str | os.PathLike | Sequence[str | os.PathLike] = (),
+    eval_episodes: int | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    device: str = "auto",
+    body: Body | None = None,
+) -> dict[str, Any]:
+    """Score a run's policy on fresh episodes, beside baselines and the runs `against`.
+
+    `risk` replaces the run's measure, and `measures` the usual others. `env` is another env, or
+    settings to change, such as {"win": 0.7}. A portfolio on prices plays its held-out period.
+    """
+    run, seed = store.Run.open(folder), whole("seed", seed, 0)
+    config, level = run.read_config(), number("level", level, "[0.5, 1)")
+    others = [against] if isinstance(against, str | os.PathLike) else against
+    agents = {_OWN: Agent.from_data(run.agent(), body)}
+    agents |= {f"run {path}": Agent.from_data(store.Run.open(path).agent()) for path in others}
+    risks = [make_risk("measures", measure) for measure in measures]
+    objective = make_risk("risk", config["risk"] if risk is None else risk)
+
+    with contextlib.closing(make_env(_changed(config["env"], env))) as world:
+        limit = make_constraint(config["constraint"])
+        problem = Problem(world, objective, config["discount"], pick_device(device), limit)
+        for name, agent in agents.items():
+            _require_fit(name, agent, problem)
+        if world.independent:
+            _require_unseen([folder, *others], vars(world)["train_until"])
+            costs, paths = backtest(replace(problem, device=torch.device("cpu")), agents, seed)
+            result = evaluation.score_costs(problem, own := costs.pop(_OWN), level)
+            result.baselines = [evaluation.compare(problem, own, *x, level) for x in costs.items()]
+            pictures, extra = draw_backtest(paths), _path_figures(paths)
+        else:
+            length = (run.read_json(store.RESULT) or {}).get("episodes")
+            count = length or evaluation.default_episodes(problem, problem.horizon)
+            count = whole(
+                "eval_episodes", count if eval_episodes is None else eval_episodes, 2, MOST_EPISODES
+            )
+            for agent in agents.values():
+                agent.policy.to(problem.device)
+            rivals = {name: x for name, x in agents.items() if name != _OWN} | baselines_of(world)
+            with seeded(seed, Stream.APPRAISAL):
+                result = evaluation.evaluate(agents[_OWN], EnvSource(problem), count, rivals, level)
+            pictures, extra = {}, {}
+        table = _measure_table(problem, result.costs, risks, level)
+        report: dict[str, Any] = result.to_json() | {"level": level, "measures": table} | extra
+        if isinstance(option := world.source, Hedging):
+            pictures = _hedge_picture(problem, option, agents[_OWN], seed)
+            report["indifference_price"] = report["risk"] if objective.cash_additive else None
+
+    if config["objective"] == "nested":
+        report["notes"].append(
+            "These are risks of the total cost. result.json has the nested value."
+        )
+    report["plots"] = []
+    for name, picture in pictures.items():
+        with contextlib.suppress(OSError):  # a read-only run can still be scored
+            run.write(file := f"{store.PLOTS}/{name}{'-changed' * (env is not None)}.png", picture)
+            report["plots"].append(str(run.folder / file))
+    return report
+
+
+def _measure_table(
+    problem: Problem, costs: torch.Tensor, risks: list[Risk], level: float
+) -> list[Score]:
+    """The objective first. Two measures share a row only if they are known to be the same."""
+    usual = [Mean(), CVaR(0.05), VaR(0.05), MeanSemideviation()]
+    measures: dict[object, Risk] = {}
+    for risk in (problem.risk, Mean(), *problem.measures[1:], *(risks or usual)):
+        recipe = str(recipes.describe(risk))
+        measures[id(risk) if "_unnamed_" in recipe else recipe] = risk
+    names = told_apart(list(map(str, measures.values())))
+    return [
+        {**scored(risk, costs, problem.support, level), "measure": name}
+        for risk, name in zip(measures.values(), names, strict=True)
+    ]
+
+
+def _changed(stored: dict[str, Any], env: Any) -> Any:
+    if env is None or not isinstance(env, dict) or "_target_" in env:
+        return stored if env is None else env
+    changed = stored | env
+    if "kwargs" in env and isinstance(env["kwargs"], dict):
+        changed["kwargs"] = stored.get("kwargs", {}) | env["kwargs"]
+    if "fingerprint" in stored and env.keys() & {"prices", "train_until"}:
+        changed["fingerprint"] = None
+    return changed
+
+
+def _require_fit(name: str, agent: Agent, problem: Problem) -> None:
+    env, policy = problem.env, agent.policy
+    pairs = (
+        (policy.observation_space, env.observation_space),
+        (policy.action_space, env.action_space),
+    )
+    for known, met in pairs:
+        if categories(known) != categories(met):
+            raise ValueError(
+                f"the {name} knows {known}, but {env} has {met}; train a new run for it"
+            )
+
+
+def _require_unseen(folders: list[Any], until: str) -> None:
+    for folder in folders:
+        seen = store.Run.open(folder).read_config()["env"].get("train_until") or until
+        if seen > until:
+            raise ValueError(
+                f"{folder} trained on prices up to {seen}, so those after {until} are not held "
+                f"out; add env.train_until={seen}"
+            )
+
+
+def _path_figures(found: dict[str, Any]) -> dict[str, Any]:
+    rows = {
+        name: {
+            "wealth": path["wealth"][-1],
+            "turnover": path["turnover"],
+            "drawdown": path["drawdown"],
+        }
+        for name, path in found["paths"].items()
+    }
+    return {"held_out": [found["dates"][0], found["dates"][-1]], "paths": rows}
+
+
+def _hedge_picture(problem: Problem, option: Hedging, agent: Agent, seed: int) -> dict[str, bytes]:
+    with seeded(seed, Stream.APPRAISAL):
+        batch = EnvSource(problem).collect(agent, 1000)
+    columns = (batch.episode, batch.time, option.delta(batch.obs)[:, 0], batch.action[:, 0])
+    return draw_hedge(*(column.cpu().numpy() for column in columns))

@@ -1,0 +1,110 @@
+"""Exact answers for finite problems, from Python."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from riskrl.checks import unknown
+from riskrl.policies.agent import Agent
+from riskrl.problem import Problem
+from riskrl.risk.distribution import as_floats
+from riskrl.risk.moments import Mean
+from riskrl.solvers import exact
+from riskrl.solvers.distribution import Chooser, Distribution, policy_distribution
+from riskrl.solvers.grid import grid_value
+from riskrl.solvers.model import Model, Solution
+from riskrl.solvers.nested import nested_value
+from riskrl.solvers.players import neutral_chooser, random_chooser
+from riskrl.training.build import make_env, make_risk
+
+_BASELINES = {"random": random_chooser, "neutral": neutral_chooser}
+
+
+def solve(
+    env: Any, risk: Any, objective: str = "static", discount: float | None = None
+) -> Solution:
+    """The least risk that any policy reaches, with a bound on the error of that figure.
+
+    "static" is the risk of the total cost, and "nested" applies the measure at every step.
+
+    >>> import riskrl
+    >>> round(riskrl.solve("river_swim", riskrl.CVaR(0.2)).optimum, 9)
+    -0.1
+    """
+    with _problem(env, risk, discount, objective) as problem:
+        return exact.optimum(problem)
+
+
+def nested_risk(env: Any, risk: Any, policy: Any, discount: float | None = None) -> float:
+    """The exact nested value of a policy that ignores its cost so far.
+
+    `policy` is as for `cost_distribution`. On `stat_arb`, a function returns [n] trades.
+    """
+    if isinstance(policy, Agent) and discount is None:
+        discount = policy.discount
+    with _problem(env, risk, discount, "nested") as problem:
+        if isinstance(policy, Agent):
+            return exact.nested(problem, policy).optimum
+        if callable(policy) and (market := exact.on_grid(problem)):
+
+            def trader(time: int, seen: Tensor) -> Tensor:
+                return as_floats("policy", policy(time, seen, 0 * seen[:, 0])).double()
+
+            return grid_value(market, problem.risk, problem.discount, trader).optimum
+        model = exact.stepwise(problem)
+        return nested_value(model, problem.risk, _chooser(model, policy)).optimum
+
+
+def cost_distribution(env: Any, policy: Any, discount: float | None = None) -> Distribution:
+    """The distribution of the total cost under a policy; `risk(d.costs, d.weights)` scores it.
+
+    `policy` is an agent; "random" or "neutral" (one of least mean); an array of actions, [state]
+    or [time][state]; or a function of (time, [n, columns] observations, [n] costs so far) that
+    returns [n] actions or [n, A] chances.
+    """
+    if isinstance(policy, Agent) and discount is None:
+        discount = policy.discount
+    with _problem(env, Mean(), discount, "static") as problem:
+        if isinstance(policy, Agent):
+            return exact.distribution(problem, policy)
+        model = Model(problem)
+        return policy_distribution(model, _chooser(model, policy))
+
+
+@contextlib.contextmanager
+def _problem(given: Any, risk: Any, discount: float | None, objective: str) -> Iterator[Problem]:
+    measure = make_risk("risk", risk)
+    with contextlib.closing(make_env(given)) as env:
+        discount = env.discount if discount is None else discount
+        yield Problem(env, measure, discount, objective=objective)
+
+
+def _chooser(model: Model, policy: Any) -> Chooser:
+    if isinstance(policy, str):
+        if policy not in _BASELINES:
+            raise unknown("policy", policy, _BASELINES)
+        return _BASELINES[policy](model)
+
+    def choose(time: int, states: Tensor, spent: Tensor) -> Tensor:
+        seen = model.table.observation[states]
+        if callable(policy):
+            choice = as_floats("policy", policy(time, seen, spent)).double()
+        else:
+            actions = as_floats("policy", policy)
+            try:
+                choice = (actions[time] if actions.ndim == 2 else actions)[seen[:, 0].long()]
+            except IndexError:
+                raise ValueError("the policy needs an action for each time and state") from None
+        if choice.ndim == 1:
+            choice = (choice.unsqueeze(-1) == torch.arange(model.actions)).double()
+        fits = choice.shape == (len(states), model.actions) and (choice >= 0).all()
+        if not (fits and ((choice.sum(-1) - 1).abs() < 1e-5).all()):
+            raise ValueError(
+                f"the policy must give actions below {model.actions}, or their chances"
+            )
+        return choice
+
+    return choose

@@ -1,0 +1,116 @@
+"""`train`, `resume`, `load` and `export`."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from riskrl.config import recipes
+from riskrl.learners.base import BaseLearner
+from riskrl.policies.agent import Agent
+from riskrl.policies.export import exported
+from riskrl.policies.policy import Body
+from riskrl.report.summary import summary
+from riskrl.training import store
+from riskrl.training.build import Settings, build
+from riskrl.training.trainer import Trainer
+
+_MAY_CHANGE = ("steps", "eval_episodes", "device", "threads")
+
+
+def train(
+    env: Any, risk: Any, *, body: Body | None = None, quiet: bool = False, **settings: Any
+) -> Agent:
+    """Train, score on fresh episodes, write the run's folder, and return the agent.
+
+    `env` is a built-in's name, a Gymnasium id or env, or a `riskrl.Env`. `risk` is a measure or
+    a function of (costs, weights). `settings` are the command line's keys, such as `steps`.
+    """
+    with prepared({"env": env, "risk": risk, **settings}, body) as (learner, config):
+        if learner.problem.env.account and not quiet:
+            print(learner.problem.env.account, flush=True)
+        label = f"{learner.problem.env}-{learner.problem.risk}".partition("(")[0][:60]
+        with store.Run.create(config["out"], label.lower(), config) as run:
+            Trainer(learner, run, config).fit(quiet)
+    return _reported(run, learner.policy.body, quiet)
+
+
+def resume(
+    folder: str | os.PathLike, *, body: Body | None = None, quiet: bool = False, **changes: Any
+) -> Agent:
+    """Continue a stopped run, or extend a finished one to a larger total of `steps`.
+
+    A part of the run that has no importable name, such as a lambda, is passed again by its key.
+    """
+    run = store.Run.open(folder)
+    with run.owned():
+        stored = run.read_config()
+        for key, value in changes.items():
+            if key not in _MAY_CHANGE and not recipes.needs_python(stored.get(key)):
+                raise ValueError(
+                    f"a resumed run cannot change {key} to {value}, only {', '.join(_MAY_CHANGE)}; "
+                    "train a new run instead"
+                )
+        with prepared(stored | changes, body) as (learner, config):
+            trainer, result = Trainer(learner, run, config), run.read_json(store.RESULT)
+            done, steps = trainer.progress.env_steps, config["steps"]
+            if steps < min(done, stored["steps"]):
+                raise ValueError(f"steps is the run's total, and {done:,} are done: ask for more")
+            if config != stored:
+                run.write_config(config)
+            finished = result is not None and result["env_steps"] == done >= steps
+            if not finished or config["eval_episodes"] not in (None, (result or {})["episodes"]):
+                trainer.fit(quiet)
+    return _reported(run, learner.policy.body, quiet)
+
+
+def export(folder: str | os.PathLike, path: str | os.PathLike, *, body: Body | None = None) -> None:
+    """Write a run's agent as a `torch.export` program. docs/python.md shows how to call it."""
+    file = Path(path).expanduser()
+    if file.exists():
+        raise ValueError(f"{file} exists and is never overwritten; choose another name")
+    program = exported(load(folder, body=body))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    store.write_whole(file, program)
+
+
+def load(
+    folder: str | os.PathLike, *, tail: float | None = None, body: Body | None = None
+) -> Agent:
+    """The agent of a run, on the CPU.
+
+    `tail` asks a CVaR run for another tail. `body` replaces one that has no importable name.
+    """
+    run = store.Run.open(folder)
+    agent = Agent.from_data(run.agent(), body)
+    agent.folder, agent.result = run.folder, run.read_json(store.RESULT)
+    return agent if tail is None else agent.with_tail(tail)
+
+
+@contextlib.contextmanager
+def prepared(
+    keys: dict[str, Any], body: Body | None
+) -> Iterator[tuple[BaseLearner, dict[str, Any]]]:
+    recipes.check_keys("config", Settings, keys)
+    settings = Settings(**keys)
+    if body is not None:
+        given = settings.policy
+        settings.policy = ({"head": given} if isinstance(given, str) else given) | {"body": body}
+    threads = torch.get_num_threads()
+    torch.set_num_threads(settings.threads)
+    try:
+        learner, config = build(settings)
+        with contextlib.closing(learner.problem.env), torch.enable_grad():
+            yield learner, config
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _reported(run: store.Run, body: Body, quiet: bool) -> Agent:
+    agent = load(run.folder, body=body)
+    if agent.result and not quiet:
+        print(summary(agent.result, run.folder))
+    return agent

@@ -1,1 +1,0 @@
-"""`evaluate`: a trained policy beside its baselines."""

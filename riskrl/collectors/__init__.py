@@ -1,0 +1,1 @@
+"""An env and an actor in, whole episodes out."""

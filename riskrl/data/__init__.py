@@ -1,0 +1,1 @@
+"""Spaces, batches of episodes, and replay."""

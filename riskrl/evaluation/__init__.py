@@ -1,0 +1,1 @@
+"""Scores of a policy, with their uncertainty."""

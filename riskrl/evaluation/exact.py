@@ -1,0 +1,81 @@
+"""Exact figures in place of sampled ones, where a solver applies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from riskrl.envs.table import NotFinite, Unsolvable
+from riskrl.evaluation.bounds.estimates import estimate
+from riskrl.evaluation.bounds.scores import Score, verdict
+from riskrl.evaluation.result import Result, sketch
+from riskrl.policies.agent import Agent
+from riskrl.problem import Problem
+from riskrl.risk.base import Risk
+from riskrl.risk.moments import Mean
+from riskrl.solvers.distribution import Distribution
+from riskrl.solvers.exact import distribution, nested, optimum
+
+
+@contextmanager
+def _if_solvable(notes: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except NotFinite:
+        pass
+    except Unsolvable as reason:
+        notes.append(f"No gap to the optimum is shown: {reason}.")
+
+
+def add_exact_scores(result: Result, problem: Problem, agent: Agent) -> None:
+    """Of the total cost, with the gap to the static optimum."""
+    static = problem.objective == "static"
+    with _if_solvable(result.notes if static else []):
+        found = distribution(problem, agent)
+        _require_agreement(found, result)
+        if found.error <= 1e-9 * float(found.costs.abs() @ found.weights):
+            result.exact, result.sketch = True, sketch(found.costs, found.weights)
+            result.score, result.mean = _sure(problem.risk, found), _sure(Mean(), found)
+            if constraint := problem.constraint:
+                result.constraint = verdict(_sure(constraint.risk, found), constraint.limit)
+        if static and problem.constraint is None:
+            best = optimum(problem)
+            # A distribution that was rounded much is a worse guide than the fresh episodes.
+            precise = result.exact or found.error <= result.sampled.error
+            reached = _sure(problem.risk, found)["risk"] if precise else result.sampled.value
+            result.optimum, result.optimum_error = best.optimum, best.error
+            result.gap = reached - best.optimum
+
+
+def nested_scores(problem: Problem, agent: Agent, notes: list[str]) -> dict[str, Any]:
+    """The agent's nested value and the optimum, as entries of result.json."""
+    with _if_solvable(notes):
+        reached, best = nested(problem, agent), nested(problem, None)
+        value, error = reached.optimum, reached.error
+        return {
+            "risk": value,
+            "interval": [value - error, value + error],
+            "method": "computed by the solver",
+            "optimum": best.optimum,
+            "optimum_error": best.error,
+            "gap": value - best.optimum,
+        }
+    return {}
+
+
+def _sure(risk: Risk, found: Distribution) -> Score:
+    value = float(risk(found.costs, found.weights))
+    return Score(measure=str(risk), risk=value, interval=[value] * 2, guaranteed=True, thin=False)
+
+
+def _require_agreement(found: Distribution, result: Result) -> None:
+    """A table that the env does not follow would give exact-looking, wrong figures."""
+    sampled, count = estimate(Mean(), result.costs), len(result.costs)
+    mean = float(found.costs @ found.weights)
+    variance = float((found.costs - mean).square() @ found.weights)
+    error = max(sampled.error, (variance / count) ** 0.5)
+    rare = 10 * float(found.costs[-1] - found.costs[0]) / count  # a few episodes may do anything
+    if abs(mean - sampled.value) > 6 * error + rare + found.error + 1e-5 * abs(mean):
+        raise Unsolvable(
+            f"the env's table gives this policy a mean of {mean:.5g}, but playing it gave "
+            f"{sampled.value:.5g}"
+        )

@@ -1,0 +1,125 @@
+"""A finished run's result: its scores, who beats it, and what to be wary of."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from riskrl.collectors.source import EnvSource
+from riskrl.envs.table import Unsolvable
+from riskrl.evaluation.baselines import RANDOM, baselines_of
+from riskrl.evaluation.evaluate import compare, evaluate, play_on
+from riskrl.evaluation.exact import add_exact_scores, nested_scores
+from riskrl.evaluation.result import Comparison, Result, sketch
+from riskrl.policies.actor import Actor
+from riskrl.policies.agent import Agent
+from riskrl.problem import Problem
+from riskrl.seeding import fresh_seed
+from riskrl.solvers.exact import nested_of_rule
+
+# Most baselines lose by far. A short trial shows that, and only a close one gets a full trial.
+_SCREENING_SHARE, _LEAST_SCREENED = 0.05, 20
+_ROUNDING = 1e-6  # relative differences below this come from float32 actions
+
+
+def score_run(
+    problem: Problem,
+    agent: Agent,
+    episodes: int,
+    rivals: Mapping[str, Actor] | None = None,
+    batch: int = 0,
+    findings: Mapping[str, Any] | None = None,
+) -> tuple[dict[str, Any], Result]:
+    """The entries of result.json, and the scores behind them.
+
+    `batch` is how many episodes training played at a time, if that matters to the learner.
+    """
+    source, findings = EnvSource(problem), dict(findings or {})
+    result = evaluate(agent, source, episodes, rivals)
+    steps = source.env_steps // (1 + sum(x is not agent for x in (rivals or {}).values()))
+    _screen_baselines(result, source, agent, steps)
+    result.notes[:0] = _warnings(result, source, agent, batch)
+    add_exact_scores(result, problem, agent)
+    if periods := problem.env.independent:
+        findings["periods"] = periods
+        result.notes.append(
+            f"These scores are of the training period, and their intervals count its {periods:,} "
+            "separate periods. `riskrl evaluate` scores the held-out one."
+        )
+    estimated = findings.pop("nested", {})
+    data: dict[str, Any] = result.to_json() | {"objective": problem.objective} | findings
+    if problem.objective == "static":
+        winners = [row["name"] for row in result.baselines if _beats(row, result)]
+    else:  # the nested value becomes the `risk`
+        static = {key: data[key] for key in ("risk", "interval")}
+        data |= (nested_scores(problem, agent, result.notes) or estimated) | {"static": static}
+        winners = _nested_winners(problem, result, data["risk"])
+    return data | {"beaten_by": winners}, result
+
+
+def _screen_baselines(result: Result, source: EnvSource, agent: Agent, steps: int) -> None:
+    """`steps` is what scoring the agent took, which bounds the work on each baseline."""
+    problem, seed, most = source.problem, fresh_seed(), len(result.costs)
+    few = min(most, max(_LEAST_SCREENED, int(_SCREENING_SHARE * steps / problem.horizon)))
+    own = {few: play_on(seed, source, agent, few).costs}
+    for name, baseline in baselines_of(problem.env).items():
+        played = play_on(seed, source, baseline, few)
+        row = compare(problem, own[few], name, played.costs)
+        count = min(most, steps * few // played.env_steps)
+        if count > few and (row["difference"] > 0 or _alone_within_limit(row, result)):
+            if count not in own:
+                own[count] = play_on(seed, source, agent, count).costs
+            played = play_on(seed, source, baseline, count)
+            row = compare(problem, own[count], name, played.costs)
+        result.baselines.append(row)
+        result.sketches[name] = sketch(played.costs)
+
+
+def _alone_within_limit(row: Comparison, result: Result) -> bool:
+    limit = result.constraint
+    return bool(limit and limit["verdict"] == "violated" and row["constraint"] <= limit["limit"])
+
+
+def _beats(row: Comparison, result: Result) -> bool:
+    allowed = not result.constraint or row["constraint"] <= result.constraint["limit"]
+    better = row["interval"][0] > _ROUNDING * abs(row["risk"])
+    return (allowed and better) or _alone_within_limit(row, result)
+
+
+def _nested_winners(problem: Problem, result: Result, value: float) -> list[str]:
+    """Without a solver, a baseline's worst total stands in for its nested value, from above."""
+    values = {name: costs[-1] for name, costs in result.sketches.items()}
+    for name, rule in (problem.env.source.baselines() | {RANDOM: None}).items():
+        with contextlib.suppress(Unsolvable):
+            found = nested_of_rule(problem, rule)
+            values[name] = found.optimum + found.error
+    return [name for name, theirs in values.items() if value - theirs > _ROUNDING * abs(theirs)]
+
+
+def _warnings(result: Result, source: EnvSource, agent: Agent, batch: int) -> list[str]:
+    problem, risk, costs = source.problem, result.sampled, result.costs
+    notes, count, worst = [], len(costs), float(costs.max())
+    if risk.thin:
+        notes.append(
+            f"The sampled risk rests on about {risk.count:.0f} of the {count:,} episodes, too few "
+            "to trust it or its interval. Raise eval_episodes."
+        )
+    static = problem.objective == "static"
+    if static and batch and (in_tail := batch * risk.count / count) < 1:
+        notes.append(
+            f"The tail is too thin for the batch: of its {batch:,} episodes, {in_tail:.2g} were in "
+            "the tail on average. Raise steps, or widen the tail."
+        )
+    if costs.min() == worst:
+        steps = source.collect(agent, 2)
+        idle = any(row["name"] != RANDOM and row["risk"] == worst for row in result.baselines)
+        if worst == 0 or (idle and (steps.action == steps.action[0]).all()):
+            notes.append(
+                f"The policy has collapsed to doing nothing: every episode costs {worst + 0:.5g}. "
+                "That can be the safest course; a milder measure shows what it gives up."
+            )
+    elif risk.error <= 1e-12 * abs(worst) and not problem.risk.linear and static:
+        notes.append(
+            "The tail is flat: the episodes that decide the risk all cost the same, so it is blind "
+            "to how well the others did. A wider tail or mean_cvar tells such policies apart."
+        )
+    return notes

@@ -1,0 +1,75 @@
+"""What an evaluation finds."""
+
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+from torch import Tensor
+
+from riskrl.evaluation.bounds.estimates import Estimate
+from riskrl.evaluation.bounds.scores import Score, Verdict
+
+_SKETCH_BINS = 2000
+
+
+class Comparison(TypedDict):
+    """Another policy's scores, and the scored policy's risk less its, on the same draws."""
+
+    name: str
+    risk: float
+    mean: float
+    difference: float
+    interval: list[float]
+    winner: str  # "policy", "baseline" or "undecided"
+    episodes: int
+    constraint: NotRequired[float]
+
+
+@dataclass
+class Result:
+    """Scores of the total cost. They are of the fresh episodes `costs`, unless `exact`."""
+
+    env: str
+    score: Score
+    mean: Score
+    constraint: Verdict | None
+    sampled: Estimate
+    costs: Tensor
+    sketch: list[float]
+    baselines: list[Comparison] = field(default_factory=list)
+    sketches: dict[str, list[float]] = field(default_factory=dict)  # of the baselines
+    exact: bool = False
+    optimum: float | None = None
+    optimum_error: float = 0.0
+    gap: float = 0.0
+    cut_episodes: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        sampled = {"risk": self.sampled.value, "interval": list(self.sampled.interval())}
+        data = {
+            "env": self.env,
+            **self.score,
+            "mean": self.mean["risk"],
+            "mean_interval": self.mean["interval"],
+            "optimum": self.optimum,
+            "exact": self.exact,
+            "sampled": sampled | {"mean": float(self.costs.mean())},
+            "episodes": len(self.costs),
+            "cut_episodes": self.cut_episodes,
+            "baselines": self.baselines,
+            "notes": self.notes,
+        }
+        if self.optimum is not None:
+            data |= {"optimum_error": self.optimum_error, "gap": self.gap}
+        return data | ({"constraint": self.constraint} if self.constraint else {})
+
+
+def sketch(costs: Tensor, weights: Tensor | None = None) -> list[float]:
+    """The means of 2,000 equally likely bins, ascending. They keep the mean, and most tails."""
+    if weights is None:
+        mass, moments = np.linspace(0, 1, len(costs) + 1), np.sort(costs.cpu().numpy()) / len(costs)
+    else:
+        mass, moments = np.append(0, weights.numpy().cumsum()), (weights * costs).numpy()
+    totals = np.interp(np.linspace(0, 1, _SKETCH_BINS + 1), mass, np.append(0, moments.cumsum()))
+    return (np.diff(totals) * _SKETCH_BINS).tolist()

@@ -1,1 +1,0 @@
-"""A static risk as an ordinary decision problem on states that carry a budget."""

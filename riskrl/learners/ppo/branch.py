@@ -1,0 +1,147 @@
+"""One policy with its critic, and the clipped update that every branch shares."""
+
+import copy
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from riskrl.data.batch import Batch
+from riskrl.learners.base import Candidate
+from riskrl.learners.critic import Critic
+from riskrl.learners.metrics import policy_metrics
+from riskrl.learners.optim import MakeStepper
+from riskrl.learners.ppo import tuning
+from riskrl.learners.ppo.targets import clipped_loss
+from riskrl.policies.actor import Actor, Plan
+from riskrl.policies.heads import Gaussian
+from riskrl.policies.policy import Policy
+from riskrl.problem import Problem
+
+SHORT_EPISODE = 6  # steps; within so few, the critic's errors cannot pile up
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The learner's keys."""
+
+    rate: float
+    epochs: int | None
+    minibatches: int | None
+    clip: float
+    trace: float | None
+    entropy: float
+    novelty: float
+    stepper: MakeStepper
+
+
+class Minibatch(NamedTuple):
+    features: Tensor
+    sample: Tensor
+    log_prob: Tensor
+    advantage: Tensor  # standardised and weighted
+    weight: Tensor  # of the step's state and action
+    state_weight: Tensor
+    mean_target: Tensor
+    width_target: Tensor  # for vega times the critic's second output
+    vega: Tensor
+
+
+class Branch(nn.Module, ABC):
+    actor_share = 1.0  # of the rate
+    learns_gate = True
+    env_steps: Tensor
+    length: Tensor  # of an episode, as a running mean
+    size: Tensor  # the running root mean square of the advantages
+    pace: Tensor  # the share of the rate that the actor takes
+
+    def __init__(self, name: str, problem: Problem, policy: Policy, settings: Settings) -> None:
+        super().__init__()
+        self.name, self.problem, self.settings = name, problem, settings
+        self.policy = policy = copy.deepcopy(policy)
+        self.critic = Critic(policy.body, policy.encoder.size, 2).to(problem.device)
+        if isinstance(policy.head, Gaussian):
+            policy.head.clip_actions()
+        for network in (policy.network, self.critic.network):
+            network.gate.index_fill_(0, self.closed_features().to(problem.device), 0)
+            network.gate.requires_grad_(self.learns_gate)
+        self.actor_optimizer = settings.stepper(policy.parameters())
+        self.critic_optimizer = settings.stepper(self.critic.parameters())
+        for key, value in (("env_steps", 0), ("length", problem.horizon), ("size", 0.0), ("pace", 1.0)):
+            self.register_buffer(key, torch.tensor(value, dtype=torch.float64))
+
+    def closed_features(self) -> Tensor:
+        """Those that start with no effect, and gain one only if their gradient is consistent."""
+        return torch.cat(self.policy.memory_features())
+
+    @abstractmethod
+    def actor(self, episodes: int) -> Actor: ...
+
+    def entropy_weight(self) -> float:
+        return self.policy.head.entropy_weight
+
+    def update(self, batch: Batch, progress: float) -> dict[str, float]:
+        """`progress` is that of this branch."""
+        length = self.length.new_tensor(len(batch) / len(batch.final_obs))
+        self.length.lerp_(length, 0.3 if self.env_steps else 1.0)
+        self.env_steps += len(batch)
+        return self._learn(batch, progress)
+
+    @abstractmethod
+    def _learn(self, batch: Batch, progress: float) -> dict[str, float]: ...
+
+    @abstractmethod
+    def plan(self) -> Plan: ...
+
+    @abstractmethod
+    def candidate(self) -> Candidate: ...
+
+    def _trace(self, usual: float) -> float:
+        """The λ of the advantages. Short episodes can lean on the critic."""
+        if self.settings.trace is not None:
+            return self.settings.trace
+        return min(usual, max(0.0, 1 - SHORT_EPISODE / float(self.length)))
+
+    def _standardised(self, advantage: Tensor, weight: Tensor) -> Tensor:
+        """By a running size. A batch's own would shrink exactly those that hold a disaster."""
+        share = weight / weight.sum().clamp(min=1e-30)
+        advantage = advantage - (share * advantage).sum()
+        pace = tuning.SCALE_PACE if self.size > 0 else 1.0
+        self.size.copy_(self.size.square().lerp((share * advantage.square()).sum(), pace).sqrt())
+        return (advantage / self.size.clamp(min=1e-300)).float()
+
+    def _sweep(self, rows: Minibatch, order: Tensor, progress: float) -> dict[str, float]:
+        """One pass of minibatch steps over the rows that `order` lists."""
+        policy, head, settings = self.policy, self.policy.head, self.settings
+        rate = settings.rate * (1 - progress)
+        actor_rate = rate * float(self.pace) * self.actor_share / head.trust
+        bonus = settings.entropy * self.entropy_weight() * (1 - progress) ** tuning.FADE
+        # On a GPU a minibatch takes as long whatever its size.
+        parts = settings.minibatches or min(16, max(8, len(order) // 1024 * order.is_cpu))
+        for picks in order.chunk(parts):
+            mini = Minibatch(*(column.index_select(0, picks) for column in rows))
+            outputs = policy.network(mini.features)
+            log_prob, entropy = head.log_prob_and_entropy(outputs, mini.sample)
+            log_ratio = (log_prob - mini.log_prob).clamp(max=10)
+            loss = clipped_loss(log_ratio.exp(), mini.advantage, settings.clip * head.trust)
+            loss = (
+                loss - bonus * mini.state_weight * entropy.clamp(max=head.enough_entropy)
+            ).mean()
+            if isinstance(head, Gaussian):
+                beyond = (outputs.abs() - head.reach).relu()
+                loss = loss + tuning.BOUND_PENALTY * beyond.square().mean()
+            norm = self.actor_optimizer.step(loss, actor_rate)
+
+            mean, width = self.critic.network(mini.features)
+            misfit = (mean - mini.mean_target).square()
+            misfit = misfit + (mini.vega * width - mini.width_target).square()
+            self.critic_optimizer.step((mini.weight * misfit).mean(), rate)
+
+        with torch.no_grad():
+            kl = mini.weight @ (log_ratio.expm1() - log_ratio).float() / (mini.weight.sum() + 1e-30)
+            slowing = (tuning.TARGET_KL * head.trust**2 / (kl.clamp(min=0) + 1e-9)) ** 0.25
+            self.pace.mul_(slowing.clamp(0.5, 1.2)).clamp_(0.01, 1)
+        metrics = {"policy/kl": kl.item(), "critic/error": self.critic.error.item()}
+        return metrics | policy_metrics(policy, head.action(mini.sample), entropy, norm)

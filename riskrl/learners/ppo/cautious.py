@@ -1,0 +1,211 @@
+"""A branch that minimises the risk: PPO on replayed episodes, relabelled with other budgets."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from riskrl.data.batch import Batch
+from riskrl.data.replay import ReplayBuffer
+from riskrl.learners.base import Candidate
+from riskrl.learners.critic import lambda_sums
+from riskrl.learners.ppo import tuning
+from riskrl.learners.ppo.branch import SHORT_EPISODE, Branch, Minibatch, Settings
+from riskrl.learners.ppo.episodes import Episodes, replayed, stratified
+from riskrl.learners.ppo.targets import loss_errors, td_errors, width_of, width_slope
+from riskrl.objectives.budgeted import BudgetedObjective
+from riskrl.policies.actor import STATE_SIZE, Actor, Explorer, Plan
+from riskrl.policies.heads import Gaussian, Head
+from riskrl.policies.policy import Policy
+from riskrl.problem import Problem
+from riskrl.risk.influence import tail_share
+
+_GREEDY_SHARE = 1 / 3  # of the episodes under a constraint
+_FIRST_STATES = 32  # over which a budget's value is averaged
+_LOG_STD_RANGE = -5.0, 2.0
+_FIT_UNTIL = 0.5  # the share of the branch's steps after which its inputs keep their scales
+
+
+class _PartlyGreedy(Explorer):
+    """Plays the episodes from number `exploring` on greedily."""
+
+    exploring: int
+
+    def initial_state(self, episodes: int, device: torch.device) -> Tensor:
+        greedy = torch.arange(episodes, device=device) >= self.exploring
+        return torch.column_stack([super().initial_state(episodes, device), greedy])
+
+    def choose(self, outputs: Tensor, state: Tensor) -> Tensor:
+        head = self.policy.head
+        return head.greedy(outputs).where(state[:, STATE_SIZE:] > 0, head.sample(outputs))
+
+
+class CautiousBranch(Branch):
+    def __init__(self, name: str, problem: Problem, policy: Policy, settings: Settings) -> None:
+        super().__init__(name, problem, policy, settings)
+        self.objective = BudgetedObjective(problem)
+        self.buffer = ReplayBuffer(tuning.REPLAY_STEPS * min(problem.scale, 8), problem.device)
+        # A tensor env's steps cost next to nothing, so fresh ones beat further passes.
+        affordable = 0 if problem.env.branches else tuning.PASS_WORK // policy.encoder.size
+        self.passes = settings.epochs or min(max(affordable, tuning.PASSES[0]), tuning.PASSES[1])
+        # Each pass meets the same rare disasters again, which a fast actor would memorise.
+        self.actor_share = min(1.0, tuning.FULL_RATE_PASSES / self.passes)
+        self.tail_share = min(tail_share(risk) for risk in problem.measures)
+
+    def closed_features(self) -> Tensor:
+        return self.policy.memory_features()[1]
+
+    def entropy_weight(self) -> float:
+        """One action's effect on a noisy total shrinks with the root of the episode's length."""
+        return min(super().entropy_weight(), (SHORT_EPISODE / float(self.length)) ** 0.5)
+
+    def continue_from(self, other: Branch) -> None:
+        """Take its networks, and explore again."""
+        self.policy.load_state_dict(other.policy.state_dict())
+        self.critic.load_state_dict(other.critic.state_dict())
+        self.policy.forget_memory_scales()
+        if isinstance(head := self.policy.head, Gaussian):
+            head.log_std.data.clamp_(min=head.FIRST_LOG_STD - 0.5)
+
+    def actor(self, episodes: int) -> Actor:
+        self._contexts, self._exploring = self.objective.draw(episodes), episodes
+        if not self.problem.constraint or not self.env_steps:
+            return Explorer(self.policy, self._contexts, self.problem.discount)
+        # Exploration breaks limits that the final policy would keep, so greedy episodes steer
+        # the multiplier.
+        actor = _PartlyGreedy(self.policy, self._contexts, self.problem.discount)
+        actor.exploring = self._exploring = episodes - max(1, int(_GREEDY_SHARE * episodes))
+        self._contexts[self._exploring :] = self._contexts.new_tensor(self.plan().contexts)
+        return actor
+
+    def plan(self) -> Plan:
+        return Plan([[float(self.objective.budgets.centre), float(self.objective.level)]])
+
+    def candidate(self) -> Candidate:
+        plans = self.objective.plans()
+        if not self.problem.constraint:
+            plans.insert(4, Plan(plans[0].contexts, greedy=False))
+        return Candidate(self.name, self.policy, plans, self.objective.other_budgets())
+
+    def _learn(self, batch: Batch, progress: float) -> dict[str, float]:
+        objective, count = self.objective, self._exploring
+        self._remember(batch, progress)
+        for _ in range(self.passes):
+            rows = self._targets(replayed(self.buffer, objective.draw(count)), progress)
+            with _faster_noise(self.policy.head):
+                metrics = self._sweep(*_by_surprise(rows), progress)
+        first = batch.obs[batch.starts[:_FIRST_STATES]]
+        objective.aim(lambda budgets: self._first_values(first, budgets))
+        return metrics | objective.metrics()
+
+    @torch.no_grad()
+    def _remember(self, batch: Batch, progress: float) -> None:
+        policy, objective, discount = self.policy, self.objective, self.problem.discount
+        totals, count, budgets = batch.totals(discount), self._exploring, objective.budgets
+        if objective.multiplier:
+            objective.multiplier.observe(
+                totals[count:] if count < len(totals) else totals, progress
+            )
+        objective.observe(self._contexts[:count], totals[:count])
+        steps = Episodes.of(batch, policy.head, self._contexts, discount)
+        above = (totals - totals.median()).relu() / budgets.spread.clamp(min=1e-300)
+        weight, update = (1 / (1 + above)).float()[batch.episode], float(budgets.batches)
+        steps = steps._replace(weight=weight, update=steps.update + update)
+        if update == 1:  # played before any budget was known, by a policy that ignored it
+            steps = steps._replace(context=objective.draw(len(totals))[batch.episode])
+        steps = steps.rows(slice(int((batch.episode < count).sum())))
+        self.buffer.add(steps)
+        if progress < _FIT_UNTIL:
+            policy.fit_memory_scales(totals, batch.time.max() + 1, budgets.spread)
+            policy.encoder.fit(self._inputs(steps))
+
+    def _inputs(self, steps: Episodes) -> Tensor:
+        budget, level = steps.context.unbind(1)
+        return self.policy.inputs(steps.obs, steps.time, steps.cost_so_far - budget, level)
+
+    def _predict(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean and the width of the costs to come, and the output behind the width."""
+        critic = self.critic
+        mean, output = critic.network.in_chunks(features).double()
+        unit = critic.scale.where(critic.scale > 0, self.objective.budgets.spread).clamp(min=1e-100)
+        return critic.shift + critic.scale * mean, unit * width_of(output), output
+
+    @torch.no_grad()
+    def _first_values(self, obs: Tensor, budgets: Tensor) -> Tensor:
+        excess = -budgets.repeat_interleave(len(obs))
+        level = self.objective.level.expand_as(excess)
+        inputs = self.policy.inputs(obs.repeat(len(budgets), 1), 0 * excess, excess, level)
+        mean, width, _ = self._predict(self.policy.encoder(inputs))
+        values = self.objective.expected_loss(excess + mean, width, level)
+        return values.view(len(budgets), -1).mean(1)
+
+    @torch.no_grad()
+    def _targets(self, steps: Episodes, progress: float) -> Minibatch:
+        policy, critic, discount = self.policy, self.critic, self.problem.discount
+        features = policy.encoder(self._inputs(steps))
+        outputs = policy.network.in_chunks(features)
+        log_prob = policy.head.log_prob_and_entropy(outputs, steps.sample)[0].float()
+        ratio = (log_prob - steps.log_prob).exp()
+        weight = steps.weight * ratio.clamp(max=tuning.MOST_RATIO)
+        # V-trace (Espeholt et al., 2018): a sum stops where this policy would act otherwise.
+        carry = discount * ratio.clamp(max=1).roll(-1).masked_fill(steps.last, 0)
+
+        mean, width, output = self._predict(features)
+        first, final = tuning.MEAN_WEIGHT
+        budget, level = steps.context.unbind(1)
+        errors = loss_errors(
+            self.objective,
+            steps.cost_so_far - budget,
+            level,
+            mean,
+            width,
+            steps.cost,
+            steps.last,
+            worth=discount ** steps.time.double(),
+            mean_weight=final + (first - final) * (1 - progress) ** 2,
+        )
+        surprise = td_errors(steps.cost, mean, steps.last, discount)
+        most = tuning.MOST_SURPRISE / self.tail_share * (surprise.abs() + surprise.abs().mean())
+        td_error, hedged = (x.clamp(-most, most) for x in (errors.td_error, errors.hedged))
+        advantage = lambda_sums(td_error, self._trace(tuning.TRACE) * carry)
+        trace = max(0.0, 1 - tuning.CRITIC_HOPS / float(self.length))
+        mean_error, hedged = lambda_sums(torch.stack([surprise, hedged]), trace * carry)
+
+        target = critic.follow(mean + mean_error, mean_error)
+        # A Gauss-Newton step on the width: its output should move by hedged / vega.
+        vega = (errors.vega * width_slope(output)).clamp(max=10)
+        width_target = vega * output + hedged / critic.scale.clamp(min=1e-100)
+        return Minibatch(
+            features,
+            steps.sample,
+            log_prob,
+            weight * self._standardised(advantage, weight),
+            weight,
+            steps.weight,
+            target,
+            width_target.float(),
+            vega.float(),
+        )
+
+
+@contextmanager
+def _faster_noise(head: Head) -> Iterator[None]:
+    """Extrapolates the change in a Gaussian's deviation. Exploration is itself a risk, and at the
+    network's pace the policy would keep a margin for noise that it will not have when played."""
+    before = [parameter.detach().clone() for parameter in head.parameters()]
+    yield
+    for parameter, old in zip(head.parameters(), before, strict=True):
+        parameter.data.copy_(old.lerp(parameter.data, tuning.NOISE_SPEED).clamp(*_LOG_STD_RANGE))
+
+
+def _by_surprise(rows: Minibatch) -> tuple[Minibatch, Tensor]:
+    """Importance sampling of steps: large advantages are drawn often, and weighted back."""
+    size, weight = rows.advantage.abs(), rows.weight
+    priority = size / (size.mean() + 1e-30) + 0.5 * weight / (weight.mean() + 1e-30) + 0.1
+    back = priority.mean() / priority
+    picks = stratified(priority, max(1, int(tuning.LEARNT_SHARE * len(size))))
+    rows = rows._replace(
+        advantage=rows.advantage * back, weight=weight * back, state_weight=rows.state_weight * back
+    )
+    return rows, picks[torch.randperm(len(picks), device=picks.device)]

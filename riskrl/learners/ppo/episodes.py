@@ -1,0 +1,69 @@
+"""Whole episodes as `ppo` learns from them, and their prioritised replay."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from riskrl.data.batch import MAIN, Batch
+from riskrl.data.replay import ReplayBuffer
+from riskrl.learners.ppo import tuning
+from riskrl.policies.heads import Head
+
+
+class Episodes(NamedTuple):
+    """A row a step, with episodes laid end to end."""
+
+    obs: Tensor
+    time: Tensor
+    cost_so_far: Tensor
+    cost: Tensor
+    last: Tensor
+    sample: Tensor
+    log_prob: Tensor  # under the policy and the context that played it
+    context: Tensor
+    weight: Tensor  # the inverse of the episode's priority in replay
+    update: Tensor  # the number of the batch that it came in
+
+    @classmethod
+    def of(cls, batch: Batch, head: Head, contexts: Tensor, discount: float) -> "Episodes":
+        sample, cost = batch.extras["sample"], batch.cost[:, MAIN]
+        log_prob = head.log_prob_and_entropy(batch.extras["outputs"].T, sample)[0].float()
+        ones = torch.ones_like(log_prob)
+        steps = batch.obs, batch.time, batch.cost_so_far(discount), cost, batch.last, sample
+        return cls(*steps, log_prob, contexts[batch.episode], ones, 0 * ones)
+
+    def rows(self, picks: Tensor | slice) -> "Episodes":
+        return Episodes(*(column[picks] for column in self))
+
+
+def stratified(weights: Tensor, count: int) -> Tensor:
+    """`count` indices, each drawn in proportion to its weight, with the least noise."""
+    mass, device = weights.double().cumsum(0), weights.device
+    levels = (torch.arange(count, device=device) + torch.rand(1, device=device).double()) / count
+    return torch.searchsorted(mass[:-1], levels * mass[-1], right=True)
+
+
+def replayed(buffer: ReplayBuffer, contexts: Tensor) -> Episodes:
+    """One stored episode for each of `contexts`, most of them relabelled with it.
+
+    Recent episodes are drawn more often. So are costly ones, which are weighted back: each pass
+    then holds its share of rare disasters, and no single one jolts the networks.
+    """
+    stored = Episodes(*buffer.columns)
+    ends = stored.last.nonzero()[:, 0] + 1  # the oldest episode may have lost its end
+    lengths = stored.time[ends - 1] + 1
+    newest, age = stored.update[0], stored.update[0] - stored.update[ends - 1]
+    recency = (age + 1).rsqrt() * (age <= tuning.REPLAY_WINDOW * newest)
+    priority = recency / stored.weight[ends - 1]
+    picks = stratified(priority, len(contexts))
+
+    lengths = lengths[picks]
+    episode = torch.repeat_interleave(lengths)
+    rows = (ends[picks] - lengths.cumsum(0))[episode]
+    drawn = Episodes(*buffer.rows(rows + torch.arange(len(rows), device=rows.device)))
+    kept = torch.rand_like(contexts[:, :1]) < tuning.KEPT_BUDGETS
+    return drawn._replace(
+        context=drawn.context.where(kept[episode], contexts[episode]),
+        weight=drawn.weight * (priority.sum() / recency.sum()),
+    )

@@ -1,0 +1,72 @@
+"""The branch that minimises the mean: plain PPO, with a bonus for rarely seen observations."""
+
+import torch
+
+from riskrl.data.batch import Batch
+from riskrl.learners.base import NEUTRAL, Candidate
+from riskrl.learners.critic import lambda_sums
+from riskrl.learners.ppo import tuning
+from riskrl.learners.ppo.branch import Branch, Minibatch, Settings
+from riskrl.learners.ppo.episodes import Episodes
+from riskrl.learners.ppo.novelty import Novelty
+from riskrl.learners.ppo.targets import td_errors
+from riskrl.policies.actor import Actor, Plan, PolicyActor
+from riskrl.policies.policy import CONTEXT_SIZE, Policy
+from riskrl.problem import Problem
+
+
+class NeutralBranch(Branch):
+    learns_gate = False
+
+    def __init__(self, problem: Problem, policy: Policy, settings: Settings) -> None:
+        super().__init__(NEUTRAL, problem, policy, settings)
+        self.novelty = Novelty(*policy.observed_features())
+
+    def actor(self, episodes: int) -> Actor:
+        return PolicyActor(self.policy, Plan(greedy=False), self.problem.discount)
+
+    def plan(self) -> Plan:
+        return Plan()
+
+    def candidate(self) -> Candidate:
+        return Candidate(self.name, self.policy, [Plan(), Plan(greedy=False)])
+
+    def _learn(self, batch: Batch, progress: float) -> dict[str, float]:
+        policy, problem = self.policy, self.problem
+        markov = policy.markov_inputs(batch.obs, batch.time)
+        if progress == 0:  # harmless only now, while the policy ignores its inputs
+            policy.encoder.fit(markov)
+        rows = self._targets(batch, progress)
+        # A tensor env's steps cost next to nothing, so fresh ones beat a second pass.
+        for _ in range(self.settings.epochs or (1 if problem.env.branches else 3)):
+            metrics = self._sweep(rows, torch.randperm(len(batch), device=problem.device), progress)
+        if progress > 0:
+            policy.encoder.fit(markov)
+        return metrics
+
+    @torch.no_grad()
+    def _targets(self, batch: Batch, progress: float) -> Minibatch:
+        policy, critic, discount = self.policy, self.critic, self.problem.discount
+        contexts = batch.cost.new_zeros(len(batch.final_obs), CONTEXT_SIZE)
+        steps = Episodes.of(batch, policy.head, contexts, discount)
+        inputs = policy.inputs(steps.obs, steps.time, steps.cost_so_far, steps.context[:, 1])
+        features, cost = policy.encoder(inputs), steps.cost
+        values, trace = critic.values(features), self._trace(tuning.NEUTRAL_TRACE)
+        if (fading := 1 - progress / tuning.NOVELTY_UNTIL) > 0:
+            noise = critic.error * (1 - trace**2) ** 0.5  # of one step, so the bonus has no units
+            cost = cost - self.settings.novelty * fading * noise * self.novelty(features)
+        errors = td_errors(cost, values, steps.last, discount)
+        advantage = lambda_sums(errors, discount * trace * ~steps.last)
+        target, ones = critic.follow(values + advantage, advantage), steps.weight
+        advantage = self._standardised(advantage, ones)
+        return Minibatch(
+            features,
+            steps.sample,
+            steps.log_prob,
+            advantage,
+            ones,
+            ones,
+            target,
+            0 * ones,
+            0 * ones,
+        )

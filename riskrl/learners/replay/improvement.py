@@ -1,0 +1,109 @@
+"""Policy improvement against a critic of actions, and the exploration that feeds it."""
+
+from collections.abc import Callable
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from riskrl.learners.optim import MakeStepper
+from riskrl.policies.actor import STATE_SIZE, Explorer
+from riskrl.policies.policy import Policy
+
+ActionValues = Callable[[Tensor], Tensor]  # [m, n, ...] actions for n states -> their [m, n] values
+
+MINIBATCHES = 4  # of a round
+_STRIDE = 0.1  # how far a round may move a continuous head's outputs
+
+
+def expected_value(logits: Tensor, values: Tensor) -> Tensor:
+    """[A, n] -> [n]. Over the states that the worst case visits, its gradient is the dynamic
+    policy gradient (Tamar, Chow, Ghavamzadeh and Mannor, 2015)."""
+    return (logits.softmax(0) * values).sum(0)
+
+
+class NoisyGreedy(Explorer):
+    """Each episode has its own noise level, log-uniform, to explore both far and finely."""
+
+    def __init__(self, policy: Policy, contexts: Tensor, discount: float, progress: float) -> None:
+        super().__init__(policy, contexts, discount)
+        self.progress, self.listed = progress, isinstance(policy.action_space, spaces.Discrete)
+
+    def initial_state(self, episodes: int, device: torch.device) -> Tensor:
+        least = 0.05 if self.listed else 0.05 * 0.1**self.progress
+        noise = (least ** torch.rand(episodes, device=device)) ** min(1, 10 * self.progress)
+        noise = noise * (1 if self.listed else 0.6**self.progress)
+        # Half of them explore with one action throughout, and reach what dithering cannot.
+        favourite = torch.randint(2 * self.policy.head.size, (episodes,), device=device)
+        return torch.column_stack([super().initial_state(episodes, device), noise, favourite])
+
+    def choose(self, outputs: Tensor, state: Tensor) -> Tensor:
+        head, noise = self.policy.head, state[:, STATE_SIZE].float()
+        if not self.listed:
+            return head.greedy(outputs + noise * torch.randn_like(outputs))
+        other = state[:, STATE_SIZE + 1].long()
+        other = other.where(other < head.size, torch.randint_like(other, head.size))
+        return other.where(torch.rand_like(noise) < noise, head.greedy(outputs)[:, 0]).unsqueeze(-1)
+
+
+class Improver(nn.Module):
+    """Discrete actions are all tried. Otherwise a mirrored pair of nearby ones gives the slope."""
+
+    def __init__(self, policy: Policy, stepper: MakeStepper) -> None:
+        super().__init__()
+        self.network, self.head = policy.network, policy.head
+        self.listed = isinstance(policy.action_space, spaces.Discrete)
+        self.tried = self.head.size if self.listed else 2
+        self.optimizer = stepper(self.network.parameters())
+
+    def action(self, outputs: Tensor) -> Tensor:
+        return self.head.action(self.head.greedy(outputs))
+
+    @torch.no_grad()
+    def greedy(self, features: Tensor) -> Tensor:
+        return self.action(self.network(features))
+
+    def improve(
+        self, features: Tensor, q_values: ActionValues, progress: float, rate: float
+    ) -> Tensor:
+        """Returns each state's value under the policy as it was."""
+        with torch.no_grad():
+            outputs = self.network(features)
+            ask = self._ask_all if self.listed else self._ask_pair
+            value, aim = ask(outputs, q_values, progress)
+        for rows, target in zip(
+            features.chunk(MINIBATCHES), aim.chunk(MINIBATCHES, 1), strict=True
+        ):
+            self.optimizer.step(self._loss(self.network(rows), target).mean(), rate)
+        return value
+
+    def _ask_all(
+        self, outputs: Tensor, q_values: ActionValues, progress: float
+    ) -> tuple[Tensor, Tensor]:
+        actions = torch.arange(self.tried, device=outputs.device).unsqueeze(-1)
+        values = q_values(actions.expand_as(outputs))
+        regret = values - values.amin(0)
+        stake = regret.mean(0)  # states with little at stake count too
+        regret = regret / (stake + 0.1 * stake.mean()).clamp(min=1e-300)
+        return values.gather(0, self.action(outputs).unsqueeze(0))[0], regret.float()
+
+    def _ask_pair(
+        self, outputs: Tensor, q_values: ActionValues, progress: float
+    ) -> tuple[Tensor, Tensor]:
+        noise = torch.randn_like(outputs)
+        width = 0.1 * 0.03**progress if self.head.continuous else 1.0
+        ahead, behind = q_values(
+            torch.stack([self.action(outputs + s * noise) for s in (width, -width)])
+        )
+        rise = ahead - behind
+        slope = noise * (rise / rise.abs().median().clamp(min=1e-300)).asinh().float()
+        # Far out on a squashed head's flat ends, no slope would ever lead back.
+        inside = outputs.clamp(-self.head.reach, self.head.reach)
+        return (ahead + behind) / 2, outputs.lerp(inside, 0.02) - _STRIDE * slope
+
+    def _loss(self, outputs: Tensor, aim: Tensor) -> Tensor:
+        if not self.listed:
+            return (outputs - aim).square().sum(0) / _STRIDE
+        # Cross-entropy to softmax(-Q) keeps a gradient where the policy is nearly deterministic.
+        cross_entropy = -((-30 * aim).softmax(0) * outputs.log_softmax(0)).sum(0)
+        return expected_value(outputs, aim) + 0.1 * cross_entropy

@@ -1,0 +1,52 @@
+"""The distribution of training budgets. Its ranges come from the totals, so units do not matter."""
+
+import torch
+from torch import Tensor, nn
+
+_WIDTH = 0.4  # of the Cauchy distribution, in spreads
+_MARGIN = 0.5  # spreads by which budgets may lie beyond the totals seen
+_PACE, _CENTRE_PACE, _RETURN_PACE = 0.1, 0.2, 0.03  # of running values, per batch
+
+
+class Budgets(nn.Module):
+    """A Cauchy distribution around the best budget, cut to the range of the totals.
+
+    Its core refines the policy that will be reported. Its tails find better thresholds at any
+    distance, and prepare the policies for other tails.
+    """
+
+    centre: Tensor
+    spread: Tensor  # the totals' mean distance from their median
+    ends: Tensor  # they jump out to a new extreme and return slowly, since it may be rare
+    batches: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name, shape in (("centre", ()), ("spread", ()), ("ends", (2,)), ("batches", ())):
+            self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
+
+    def at(self, levels: Tensor) -> Tensor:
+        """The quantile function."""
+        width = (_WIDTH * self.spread).clamp(min=1e-300)
+        low, high = (self.ends - self.centre).unbind()
+        low, high = ((x / width).atan() for x in (low - self.margin, high + self.margin))
+        return self.centre + width * low.lerp(high, levels).tan()
+
+    def grid(self, count: int) -> Tensor:
+        levels = torch.arange(count, dtype=torch.float64, device=self.centre.device)
+        return self.at((levels + 0.5) / count)
+
+    @property
+    def margin(self) -> Tensor:
+        return _MARGIN * self.spread
+
+    def observe(self, totals: Tensor) -> None:
+        seen, first = torch.stack(totals.aminmax()), not self.batches
+        pace = _PACE if self.spread > 0 else 1.0
+        self.spread.lerp_((totals - totals.median()).abs().mean(), pace)
+        shrunk = self.ends.lerp(seen, 1.0 if first else _RETURN_PACE)
+        self.ends.copy_(torch.stack([shrunk[0].minimum(seen[0]), shrunk[1].maximum(seen[1])]))
+        self.batches += 1
+
+    def move_towards(self, budget: Tensor) -> None:
+        self.centre.lerp_(budget, _CENTRE_PACE if self.batches > 1 else 1.0)

@@ -1,1 +1,0 @@
-"""The final policy's entries in result.json."""

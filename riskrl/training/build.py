@@ -1,0 +1,208 @@
+"""From what the user gave (names, recipes or objects) to a learner and the config to store."""
+
+import inspect
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import gymnasium
+import torch
+from torch.optim import Optimizer
+
+from riskrl.checks import whole
+from riskrl.config import presets, recipes
+from riskrl.envs.base import Env
+from riskrl.envs.builtin.arms import ArmsEnv
+from riskrl.envs.gym_adapter import GymEnv
+from riskrl.envs.gym_view import GymView
+from riskrl.envs.registry import built_in_ids
+from riskrl.learners.base import BaseLearner, Unfit
+from riskrl.policies.agent import build_body
+from riskrl.policies.mlp import MLP
+from riskrl.policies.policy import Policy
+from riskrl.problem import Constraint, Problem
+from riskrl.risk.base import Risk, as_risk
+from riskrl.risk.influence import influence
+from riskrl.seeding import Stream, seeded
+from riskrl.training.devices import on_faster_device, pick_device
+
+MOST_EPISODES = 10_000_000
+
+
+@dataclass
+class Settings:
+    """The keys of a run's config. docs/commands.md says what each means."""
+
+    env: Any
+    risk: Any
+    policy: Any = "auto"
+    learner: Any = "auto"
+    constraint: Any = None
+    objective: str = "static"
+    discount: float | None = None
+    seed: int = 0
+    steps: int | None = None
+    eval_episodes: int | None = None
+    device: str = "auto"
+    threads: int = 1
+    out: Any = None
+
+    def __post_init__(self) -> None:
+        self.seed = whole("seed", self.seed, 0)
+        self.threads = whole("threads", self.threads, 1, 1024)
+        if self.steps is not None:
+            self.steps = whole("steps", self.steps)
+        if self.eval_episodes is not None:
+            self.eval_episodes = whole("eval_episodes", self.eval_episodes, 2, MOST_EPISODES)
+        self.out = None if self.out is None else str(self.out)
+
+
+def build(settings: Settings) -> tuple[BaseLearner, dict[str, Any]]:
+    """Check everything and build it. The config has every default filled in."""
+    device = pick_device(settings.device)
+    policy = {"head": settings.policy} if isinstance(settings.policy, str) else settings.policy
+    recipes.check_keys("policy", make_policy, policy, skip=1)
+    with seeded(settings.seed, Stream.SET_UP):
+        risk = make_risk("risk", settings.risk)
+        env = make_env(settings.env).for_head(policy.get("head", "auto"))
+        discount = env.discount if settings.discount is None else settings.discount
+        constraint = make_constraint(settings.constraint)
+        for measure in (risk, constraint.risk) if constraint else (risk,):
+            _require_gradient(measure)
+        problem = Problem(env, risk, discount, device, constraint, settings.objective)
+        network = make_policy(env, **policy)
+        default = default_learner(problem)
+        factory = learner_factory(settings.learner, default)
+        if settings.device == "auto" and getattr(factory.func, "batched", False):
+            problem = on_faster_device(problem, network, settings.steps or 0)
+        try:
+            learner = factory(problem, network.to(problem.device)).to(problem.device)
+        except Unfit as reason:
+            name = getattr(factory.func, "__name__", "the learner")
+            raise ValueError(f"{name} {reason}; use learner={default}") from None
+        learner.steps = settings.steps or learner.default_steps()
+    config = vars(settings) | {
+        "env": _recipe(env, settings.env),
+        "risk": _recipe(risk, settings.risk),
+        "constraint": constraint
+        and _recipe(constraint.risk, settings.constraint) | {"limit": float(constraint.limit)},
+        "policy": {"head": network.head_name, "body": recipes.describe(network.body)},
+        "learner": recipes.describe(factory),
+        "discount": float(discount),
+        "steps": learner.steps,
+    }
+    return learner, config
+
+
+def make_risk(kind: str, given: Any) -> Risk:
+    if isinstance(given, str):
+        given = presets.preset("risk", given)
+    if isinstance(given, dict):
+        given = recipes.build(kind, given, _is_measure, functions=True)
+    risk = as_risk(given)
+    try:  # a measure that cannot be called should fail now, not after a batch of episodes
+        risk(torch.linspace(0.5, 1, 6, dtype=torch.float64, device="cpu").view(2, 3))
+    except TypeError as error:
+        raise ValueError(f"{kind} must be callable with (costs, weights): {error}") from error
+    return risk
+
+
+def _require_gradient(risk: Risk) -> None:
+    costs = torch.linspace(0.5, 1, 10_000, dtype=torch.float64, device="cpu")
+    if risk.shortfall() is None and not influence(risk.smoothed(len(costs)), costs).any():
+        raise ValueError(
+            f"the measure {risk} has no gradient in its weights, so nothing could be learnt; "
+            "take its expectations as (weights * values).sum(-1), and see riskrl.check_risk"
+        )
+
+
+def make_constraint(given: Any) -> Constraint | None:
+    """From a (measure, limit) pair, a Constraint, or a measure's recipe with the key `limit`."""
+    if given is None:
+        return None
+    if isinstance(given, dict) and "limit" in given:
+        recipe = {key: value for key, value in given.items() if key != "limit"}
+        given = (recipe, given["limit"]) if recipe.keys() & {"_target_", "_unnamed_"} else None
+    if isinstance(given, Constraint):
+        given = given.risk, given.limit
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise ValueError(
+            "a constraint needs a measure and a limit: constraint=cvar constraint.limit=38, or in "
+            "Python constraint=(riskrl.CVaR(0.1), 38)"
+        )
+    return Constraint(make_risk("constraint", given[0]), given[1])
+
+
+def _is_measure(target: type) -> bool:
+    """Whether instances are called with a curve's one argument or a measure's two."""
+    call = getattr(target, "forward", None) or vars(target).get("__call__")
+    if issubclass(target, Risk) or not inspect.isfunction(call):
+        return issubclass(target, Risk) or any(map(_is_measure, target.__bases__))
+    return call.__code__.co_argcount in (2, 3)
+
+
+def _is_env(target: type) -> bool:
+    return issubclass(target, Env | gymnasium.Env)
+
+
+def make_env(given: Any) -> Env:
+    if isinstance(given, str):
+        name = built_in_ids().get(given, given)
+        if name in built_in_ids().values():
+            given = presets.preset("env", name)
+    if isinstance(given, dict):
+        given = recipes.build("env", given, _is_env)
+    if isinstance(given, type) and issubclass(given, Env):
+        given = given()
+    if isinstance(given, GymView):
+        given = given.source
+    return given if isinstance(given, Env) else GymEnv(given)
+
+
+def make_policy(env: Env, head: str = "auto", body: Any = None) -> Policy:
+    if isinstance(body, torch.nn.Module):
+        raise ValueError(
+            "pass the body's class, not an instance: it is called with the number of inputs, "
+            "once for the policy and once for any critic"
+        )
+    if body is None or isinstance(body, dict):
+        body = build_body(recipes.with_default(body or {}, MLP))
+        if isinstance(body, partial):
+            recipes.check_keys("policy.body", body.func, body.keywords, skip=1)
+    return Policy(env.observation_space, env.action_space, head, body)
+
+
+def default_learner(problem: Problem) -> str:
+    if isinstance(problem.env.source, ArmsEnv) and not problem.constraint:
+        return "thompson"
+    if problem.objective == "nested":
+        return "actor_critic"
+    return "pathwise" if problem.env.differentiable else "ppo"
+
+
+def learner_factory(given: Any, default: str) -> partial[BaseLearner]:
+    """The learner's class with all its settings bound, defaults included."""
+    if isinstance(given, str):
+        given = presets.preset("learner", given)
+    if isinstance(given, dict):
+        named = given.keys() & {"_target_", "_unnamed_"}
+        recipe = ({} if named else presets.preset("learner", default)) | given | {"_partial_": True}
+        given = recipes.build(
+            "learner", recipe, lambda target: issubclass(target, BaseLearner | Optimizer)
+        )
+    target, chosen = (given.func, given.keywords) if isinstance(given, partial) else (given, {})
+    if not (isinstance(target, type) and issubclass(target, BaseLearner)):
+        raise ValueError(f"learner must be a name or a Learner class, got {given!r}")
+    recipes.check_keys("learner", target, chosen, skip=2)
+    parameters = list(inspect.signature(target).parameters.values())[2:]
+    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    return partial(target, **(defaults | chosen))
+
+
+def _recipe(built: Any, given: Any) -> recipes.Recipe:
+    """A built-in's fields include its defaults. For a user's class, their own recipe is safest."""
+    if isinstance(given, dict) and not given.get("_target_", "").startswith("riskrl."):
+        return recipes.describe(given)
+    if isinstance(given, type) and isinstance(built, given):
+        return recipes.describe(given)
+    return recipes.describe(built)

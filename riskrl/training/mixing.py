@@ -1,0 +1,85 @@
+"""Meeting a constraint closely, by tossing a coin between a safe plan and a bold one."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from riskrl.collectors.source import EnvSource
+from riskrl.evaluation.bounds.estimates import estimate
+from riskrl.policies.actor import Plan
+from riskrl.policies.agent import Agent
+from riskrl.problem import Constraint
+from riskrl.risk.base import Risk
+from riskrl.risk.shortfall import bisect
+from riskrl.training.trials import trial
+
+# Standard errors kept clear of the limit: 2 for the luck of these episodes, and 2 so that the
+# interval on fresh ones can confirm it.
+_MARGIN = 4
+_FINALISTS = 6
+
+
+def best_within_limit(
+    source: EnvSource, constraint: Constraint, agents: list[Agent], episodes: int
+) -> Agent:
+    """The best mix of two plans of one policy that meets the limit; else the safest plan."""
+    objective, last_count = source.problem.risk, max(2, episodes // 5)
+    totals = trial(source, agents, episodes / 4)
+    values, excess = objective(totals), constraint.risk(totals) - constraint.limit
+    finalists = []
+    for policy in dict.fromkeys(agent.policy for agent in agents):
+        own = [i for i, agent in enumerate(agents) if agent.policy is policy]
+        finalists += [agents[own[i]] for i in _finalists(values[own], excess[own])]
+
+    totals = trial(source, finalists, episodes / 4)
+    safe, bold, _ = _best_mix(objective, constraint, finalists, totals, last_count)
+    safest = int(constraint.risk(totals).argmin())  # stands by, in case `safe` was only lucky
+    agents = [finalists[i] for i in dict.fromkeys([safe, bold, safest])]
+
+    totals = trial(source, agents, last_count * len(agents))
+    safe, bold, share = _best_mix(objective, constraint, agents, totals, last_count)
+    if share == 0:
+        return agents[safe]
+    plan = Plan(agents[safe].plan.contexts + agents[bold].plan.contexts, [1 - share, share])
+    return Agent(agents[safe].policy, plan, agents[safe].discount)
+
+
+def _finalists(values: Tensor, excess: Tensor) -> list[int]:
+    """Of the plans that no other beats on both counts: the safest, and those nearest the limit."""
+    order = excess.argsort(stable=True)
+    record = values[order].cummin(0).values
+    front = order[torch.cat([order.new_ones(1).bool(), record.diff() < 0])]
+    within, beyond = front[excess[front] <= 0].tolist(), front[excess[front] > 0].tolist()
+    half = _FINALISTS // 2
+    return list(dict.fromkeys([int(front[0]), *within[-half:], *beyond[:half], int(front[-1])]))
+
+
+def _best_mix(
+    objective: Risk, constraint: Constraint, agents: list[Agent], totals: Tensor, count: int
+) -> tuple[int, int, float]:
+    """Two rows of `totals` and the second's share, with the margin that `count` episodes need."""
+
+    def excess(costs: Tensor, weights: Tensor | None = None) -> float:
+        found = estimate(constraint.risk, costs, weights)
+        return found.value + _MARGIN * found.error * (len(costs) / count) ** 0.5 - constraint.limit
+
+    def mixed(measure: Callable, pair: list[int], share: Tensor) -> Tensor:
+        weights = torch.stack([1 - share, share]).repeat_interleave(totals.shape[1])
+        return torch.as_tensor(measure(totals[pair].flatten(), weights), device=share.device)
+
+    excesses = [excess(row) for row in totals]
+    within = [row for row, x in enumerate(excesses) if x <= 0]
+    if not within:
+        safest = excesses.index(min(excesses))
+        return safest, safest, 0.0
+    options = [(float(objective(totals[safe])), safe, safe, 0.0) for safe in within]
+    ends = totals.new_tensor([0, 1])
+    for safe, bold in product(within, set(range(len(totals))) - set(within)):
+        if agents[safe].policy is not agents[bold].policy:
+            continue
+        share, _ = bisect(partial(mixed, excess, [safe, bold]), ends[0], ends[1], rounds=10)
+        options.append((float(mixed(objective, [safe, bold], share)), safe, bold, float(share)))
+    return min(options)[1:]

@@ -1,0 +1,106 @@
+"""Choosing the policy to report among a learner's candidates."""
+
+import itertools
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from riskrl.collectors.source import EnvSource
+from riskrl.evaluation.bounds.estimates import difference, estimate, quantiles
+from riskrl.learners.base import NEUTRAL, Candidate
+from riskrl.policies.actor import Plan
+from riskrl.policies.agent import Agent, Menu
+from riskrl.risk.base import Risk
+from riskrl.risk.influence import tail_share
+from riskrl.training.mixing import best_within_limit
+from riskrl.training.trials import trial
+
+_ROUNDS = 3
+_MENU_SHARE = 0.2  # of the trial episodes, if other tails are to be served
+_IN_TAIL = 10  # episodes of a plan's first round; with fewer, the race picks the luckiest
+_LEAST_PLANS = 4  # of each candidate
+_EQUAL = 0.5  # standard errors within which two risks count as equal
+_TIE = 1e-6  # the weight of the mean, which orders equal risks
+_MENU_POINTS = 1000
+
+
+class Selection(NamedTuple):
+    agent: Agent
+    name: str  # of its candidate
+    neutral: Agent | None
+
+
+def select_policy(source: EnvSource, candidates: list[Candidate], episodes: int) -> Selection:
+    """Spends about `episodes` episodes."""
+    problem = source.problem
+    serves_tails = problem.risk.watched < 1 and any(x.other_budgets for x in candidates)
+    for_menu = _MENU_SHARE * episodes if serves_tails and not problem.constraint else 0
+    episodes -= int(for_menu)
+
+    # The most promising plans of each candidate, as many as the episodes can tell apart.
+    share = min(tail_share(risk) for risk in problem.measures)
+    room = max(_LEAST_PLANS * len(candidates), int(episodes * share / _ROUNDS / _IN_TAIL))
+    by_rank = itertools.zip_longest(*([(x, plan) for plan in x.plans] for x in candidates))
+    entries = [entry for rank in by_rank for entry in rank if entry][:room]
+    agents = [Agent(x.policy, plan, problem.discount) for x, plan in entries]
+
+    if len(agents) == 1:
+        agent = agents[0]
+    elif problem.constraint:
+        agent = best_within_limit(source, problem.constraint, agents, episodes)
+    else:
+        agent = _race(source, agents, len(candidates), episodes)
+    if for_menu:
+        agent.menu = _menu(source, agent, candidates, for_menu)
+    name = next(x.name for x in candidates if x.policy is agent.policy)
+    neutral = next((agents[i] for i, x in enumerate(candidates) if x.name == NEUTRAL), None)
+    return Selection(agent, name, agent if name == NEUTRAL else neutral)
+
+
+def _race(source: EnvSource, agents: list[Agent], seeded: int, episodes: int) -> Agent:
+    """Successive halving. The first `seeded` agents always reach the last round, since in a few
+    episodes a rival may not show its rare disasters."""
+    risk = source.problem.risk
+    totals = trial(source, agents, episodes / _ROUNDS)
+    for left in reversed(range(_ROUNDS - 1)):
+        order = _ranking(risk, agents, totals)
+        kept = sorted({*range(seeded), *order[: max(2, round(len(order) ** (left / (left + 1))))]})
+        agents = [agents[i] for i in kept]
+        totals = torch.cat([totals[kept], trial(source, agents, episodes / _ROUNDS)], 1)
+
+    best = _ranking(risk, agents, totals)[0]
+    gaps = [difference(risk, row, totals[best]) for row in totals]
+    equals = [
+        i for i, gap in enumerate(gaps) if gap.value <= _EQUAL * gap.error and agents[i].plan.greedy
+    ]
+    return agents[min([best, *equals], key=lambda i: float(totals[i].mean()))]
+
+
+def _ranking(risk: Risk, agents: list[Agent], totals: Tensor) -> list[int]:
+    """Best first. A plan that samples its actions must be better by its whole interval."""
+    scores = (risk(totals) + _TIE * totals.mean(1)).tolist()
+    for i, agent in enumerate(agents):
+        if not agent.plan.greedy:
+            low, high = estimate(risk, totals[i]).interval()
+            scores[i] += high - low
+    return sorted(range(len(agents)), key=scores.__getitem__)
+
+
+def _menu(source: EnvSource, agent: Agent, candidates: list[Candidate], episodes: float) -> Menu:
+    """CVaR's loss is the same at every tail but for a factor, so each budget serves some tail."""
+    others = [
+        Agent(x.policy, Plan([[budget, 0.0]]), agent.discount)
+        for x in candidates
+        for budget in x.other_budgets
+    ]
+    agents = [agent, *others]
+    totals = trial(source, agents, episodes)
+    levels = (torch.arange(_MENU_POINTS, device=totals.device) + 0.5) / _MENU_POINTS
+    weights = {id(x.policy): x.policy.weights() for x in candidates}
+    return Menu(
+        source.problem.risk.watched,
+        [x.plan.contexts[0][0] for x in agents],
+        [quantiles(row, levels).tolist() for row in totals],
+        [weights[id(x.policy)] for x in agents],
+    )

@@ -1,0 +1,168 @@
+"""A run's folder: who owns it, and files that are whole or absent."""
+
+import contextlib
+import io
+import json
+import os
+import pickle
+import re
+import tempfile
+import time
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+import yaml
+
+from riskrl.config import recipes
+
+FORMAT = 3
+CONFIG, RESULT, CURVES, AGENT = "config.yaml", "result.json", "curves.json", "agent.pt"
+CHECKPOINTS, PLOTS, LOCK = "checkpoints", "plots", ".lock"
+_DAMAGE = (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, OSError)
+
+
+def new_folder(parent: str, label: str) -> str:
+    Path(parent).mkdir(exist_ok=True)
+    prefix = re.sub(r"[^\w.]+", "-", f"{label}-{time.strftime('%Y%m%d-%H%M%S')}-")
+    folder = Path(parent, Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).name)
+    folder.chmod(folder.parent.stat().st_mode)
+    return str(folder)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_format(path: str | os.PathLike, data: dict[str, Any]) -> None:
+    if data["format"] > FORMAT:
+        raise ValueError(f"{path} was written by a newer riskrl; upgrade to open it")
+
+
+class Run:
+    def __init__(self, folder: str | os.PathLike) -> None:
+        self.folder = Path(folder).expanduser()
+
+    @classmethod
+    @contextlib.contextmanager
+    def create(cls, out: str | None, label: str, config: dict[str, Any]) -> Iterator["Run"]:
+        """Claim `out`, or else a new folder under runs/, and store the config there."""
+        out = new_folder("runs", label) if out is None else out
+        run = cls(out)
+        run.folder.mkdir(parents=True, exist_ok=True)
+        with run.owned():
+            for name in (CONFIG, RESULT, CURVES, AGENT, CHECKPOINTS, PLOTS):
+                if (run.folder / name).exists():
+                    raise ValueError(
+                        f"{out} already holds a run ({name} exists) and is never overwritten: "
+                        f"choose another out, or continue it with `riskrl resume {out}`"
+                    )
+            run.write_config(config | {"out": out})
+            yield run
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike) -> "Run":
+        run = cls(folder)
+        if not (run.folder / CONFIG).is_file():
+            raise ValueError(f"{folder} holds no run (no {CONFIG}); start one with `riskrl train`")
+        return run
+
+    @contextlib.contextmanager
+    def owned(self) -> Iterator[None]:
+        """The system frees this lock when its process dies, so it never goes stale."""
+        lock = filelock.FileLock(self.folder / LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise ValueError(f"another process is using {self.folder}; stop it first") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write(self, name: str, content: bytes) -> None:
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        write_whole(path, content)
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        self.write(CONFIG, yaml.safe_dump(config, sort_keys=False, encoding="utf-8"))
+
+    def read_config(self) -> dict[str, Any]:
+        config = yaml.safe_load((self.folder / CONFIG).read_bytes())
+        recipes.refuse_code_in(self.folder, config)
+        return config
+
+    def write_json(self, name: str, data: dict[str, Any]) -> None:
+        self.write(name, json.dumps({"format": FORMAT, **data}, indent=1).encode())
+
+    def read_json(self, name: str) -> dict[str, Any] | None:
+        path = self.folder / name
+        if not path.exists():
+            return None
+        check_format(path, data := json.loads(path.read_bytes()))
+        if name == CURVES and data["format"] == 1:
+            data["tail"] = 1.0
+        if name == RESULT and data["format"] == 1:
+            data = {"objective": "static", "guaranteed": data["exact"], "thin": False} | data
+        if name == RESULT and data["format"] <= 2:
+            data = {"baselines": [], "beaten_by": []} | data
+        return data
+
+    def write_tensors(self, name: str, data: dict[str, Any]) -> None:
+        torch.save({"format": FORMAT, **data}, buffer := io.BytesIO())
+        self.write(name, buffer.getvalue())
+
+    def save_checkpoint(self, updates: int, data: dict[str, Any]) -> None:
+        """Keeps the one before as well, in case this one is damaged later."""
+        name = f"{updates:09d}.pt"
+        self.write_tensors(f"{CHECKPOINTS}/{name}", data)
+        for path in [path for path in self._checkpoints() if path.name < name][1:]:
+            path.unlink()
+
+    def checkpoint(self) -> dict[str, Any] | None:
+        """The newest checkpoint that is whole, or None before the first."""
+        return self._first_whole(self._checkpoints())
+
+    def agent(self) -> dict[str, Any]:
+        """The reported agent; for a run that has not finished, its newest checkpoint's."""
+        final = self.folder / AGENT
+        data = self._first_whole([final] if final.exists() else self._checkpoints())
+        if data is None:
+            raise ValueError(f"{self.folder} has no checkpoint yet; use `riskrl resume`")
+        recipes.refuse_code_in(self.folder, data["agent"]["body"])
+        return data["agent"]
+
+    def _checkpoints(self) -> list[Path]:
+        return sorted((self.folder / CHECKPOINTS).glob("[0-9]*.pt"), reverse=True)
+
+    def _first_whole(self, paths: list[Path]) -> dict[str, Any] | None:
+        for path in paths:
+            try:
+                content = io.BytesIO(path.read_bytes())
+                if zipfile.ZipFile(content).testzip():  # torch.load skips the checksums
+                    raise zipfile.BadZipFile
+                content.seek(0)
+                data = torch.load(content, map_location="cpu", weights_only=True)
+            except _DAMAGE:
+                if path == paths[-1]:
+                    raise ValueError(f"{path} is damaged, and nothing older is whole") from None
+                warnings.warn(f"{path} is damaged; using the checkpoint before it", stacklevel=1)
+                continue
+            check_format(path, data)
+            return data
+        return None

@@ -1,0 +1,176 @@
+"""The one loop: collect and update, log and save on schedule, then select and score a policy."""
+
+import math
+import shlex
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from riskrl.collectors.source import EnvSource
+from riskrl.evaluation.bounds.estimates import quantiles
+from riskrl.evaluation.evaluate import default_episodes
+from riskrl.evaluation.final import score_run
+from riskrl.learners.base import NEUTRAL, BaseLearner, Update, iterate
+from riskrl.policies.agent import Agent
+from riskrl.seeding import Stream, seeded
+from riskrl.training import store
+from riskrl.training.interrupts import Stopped, held_signals
+from riskrl.training.loggers import Logger, logging_to
+from riskrl.training.selection import select_policy
+
+_SAVE_SECONDS = 2.0  # or longer, if saving would take over a twentieth of the time
+_LOG_POINTS = 200
+_WILD = 1e16  # a sum of squared weights that no sound network reaches
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+@dataclass
+class Progress:
+    updates: int = 0
+    env_steps: int = 0
+    seconds: float = 0.0
+    cut: int = 0
+    episode_length: float = 1.0
+    largest_batch: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+class Trainer:
+    """Takes a run from its newest checkpoint, if it has one, to its result."""
+
+    def __init__(self, learner: BaseLearner, run: store.Run, config: dict[str, Any]) -> None:
+        self.learner, self.run, self.config = learner, run, config
+        self.source, self.progress = EnvSource(learner.problem), Progress()
+        if checkpoint := run.checkpoint():
+            self.progress = Progress(**checkpoint["progress"])
+            if checkpoint["format"] == store.FORMAT:
+                learner.load_state_dict(checkpoint["learner"])
+            else:
+                agent = Agent.from_data(checkpoint["agent"], learner.policy.body)
+                learner.start_from(agent, checkpoint["learner"], self.progress.env_steps)
+        self._started = time.perf_counter() - self.progress.seconds
+
+    def fit(self, quiet: bool) -> None:
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
+        # batch's tensors come from fresh pages, which costs up to a third of the run.
+        torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
+        with logging_to(self.run.folder, self.config, self.progress.env_steps, quiet) as logger:
+            self._train(logger)
+            self._finish(logger)
+
+    def _train(self, logger: Logger) -> None:
+        progress, steps, due = self.progress, self.config["steps"], -math.inf
+        with held_signals() as signals:
+            while progress.env_steps < steps:
+                began, before = time.perf_counter(), progress.env_steps
+                update = self._step()
+                self._count(update)
+                if before == 0 or progress.env_steps * _LOG_POINTS // steps > (
+                    before * _LOG_POINTS // steps
+                ):
+                    self._log(logger, update, time.perf_counter() - began)
+                stopping = bool(signals)  # read once: a signal after this line waits a turn
+                if stopping or progress.env_steps >= steps or began > due:
+                    saving = time.perf_counter()
+                    logger.flush()
+                    self._save()
+                    due = (now := time.perf_counter()) + _SAVE_SECONDS * max(1, 10 * (now - saving))
+                if stopping:
+                    break
+        if signals:
+            raise Stopped(
+                f"stopped and saved after {progress.env_steps:,} steps; continue with "
+                f"`riskrl resume {shlex.quote(str(self.run.folder))}`",
+                signals[0],
+            )
+
+    def _step(self) -> Update:
+        progress, metrics = self.progress, {}
+        try:
+            with seeded(self.config["seed"], Stream.TRAINING, progress.updates):
+                update = iterate(self.learner, self.source, progress.env_steps)
+            metrics = update.metrics
+            return update
+        finally:  # also after an error, of which this may be the true cause
+            size = sum(weights.detach().square().sum() for weights in self.learner.parameters())
+            if not (size < _WILD and math.isfinite(sum(metrics.values()))):
+                raise ValueError(
+                    f"training diverged after {progress.env_steps:,} steps; train again with a "
+                    "lower learner.rate, and check a measure of your own with riskrl.check_risk"
+                )
+
+    def _count(self, update: Update) -> None:
+        progress, episodes = self.progress, update.played
+        progress.updates += 1
+        progress.env_steps += update.env_steps
+        progress.cut += episodes.cut
+        progress.largest_batch = max(progress.largest_batch, len(episodes.costs))
+        progress.episode_length = episodes.env_steps / len(episodes.costs)
+
+    def _log(self, logger: Logger, update: Update, seconds: float) -> None:
+        costs, progress = update.played.costs, self.progress
+        marks = quantiles(costs, torch.tensor(_QUANTILES, device="cpu")).tolist()
+        scalars = {
+            "train/risk": self.learner.problem.risk(costs).item(),
+            "train/mean": costs.mean().item(),
+            **{f"quantile/{level:.2f}": x for level, x in zip(_QUANTILES, marks, strict=True)},
+            "episodes/length": progress.episode_length,
+            "episodes/cut_share": update.played.cut / len(costs),
+            **update.metrics,
+        }
+        if constraint := self.learner.problem.constraint:
+            scalars["constraint/risk"] = constraint.risk(costs).item()
+        progress.history.append({"env_steps": progress.env_steps, **scalars})
+        speed = {"speed/steps_per_second": update.env_steps / seconds}
+        logger.log(progress.env_steps, scalars | speed, costs, "train")
+
+    def _save(self) -> None:
+        self.progress.seconds = time.perf_counter() - self._started
+        checkpoint = {
+            "learner": self.learner.state_dict(),
+            "agent": self.learner.agent().to_data(),
+            "progress": vars(self.progress),
+        }
+        self.run.save_checkpoint(self.progress.updates, checkpoint)
+
+    def _finish(self, logger: Logger) -> None:
+        from riskrl.report.plots import draw_run  # Matplotlib would delay the first update
+
+        run, progress, learner = self.run, self.progress, self.learner
+        problem, seed = learner.problem, self.config["seed"]
+        if "nested" not in learner.objectives:  # it took the problem because the two agree
+            problem = replace(problem, objective="static")
+        with seeded(seed, Stream.SELECTION):
+            source, candidates = EnvSource(problem), learner.candidates()
+            agent, name, neutral = select_policy(source, candidates, learner.trial_episodes())
+            findings = learner.findings()
+        with seeded(seed, Stream.EVALUATION):
+            count = self.config["eval_episodes"] or default_episodes(
+                problem, progress.episode_length
+            )
+            rivals = {NEUTRAL: neutral} if neutral and len(candidates) > 1 else {}
+            batch = progress.largest_batch if learner.batched else 0
+            result, scores = score_run(problem, agent, count, rivals, batch, findings)
+        result |= {
+            "read": problem.env.account,
+            "selected": name,
+            "neutral": scores.baselines[0] if rivals else None,
+            "env_steps": progress.env_steps,
+            "selection_steps": source.env_steps,
+            "cut_in_training": progress.cut,
+            "seconds": time.perf_counter() - self._started,
+        }
+        scalars = {f"final/{key}": result[key] for key in ("risk", "mean")}
+        logger.log(progress.env_steps, scalars, scores.costs, "final")
+        curves = {"history": progress.history, "costs": scores.sketch, "tail": problem.risk.watched}
+        curves |= {"neutral": scores.sketches.get(NEUTRAL)} | learner.curves()
+
+        # result.json goes first and comes back last: it never describes another agent.
+        (run.folder / store.RESULT).unlink(missing_ok=True)
+        run.write_tensors(store.AGENT, {"agent": agent.to_data()})
+        run.write_json(store.CURVES, curves)
+        for name, picture in draw_run(result, curves).items():
+            run.write(f"{store.PLOTS}/{name}.png", picture)
+        run.write_json(store.RESULT, result)
