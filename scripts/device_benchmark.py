@@ -7,23 +7,26 @@ import time
 import torch
 
 import riskrl
+from riskrl.collectors.source import EnvSource
+from riskrl.learners.base import iterate
 from riskrl.training.build import Settings, build
 
 DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available()
 
 
 def batches():
-    """Env steps a second of ppo on betting, learning included."""
+    """Env steps a second of ppo for the mean on betting, learning included."""
     print("| Steps a batch |", " | ".join(DEVICES), "|")
     for batch in (20_000, 100_000, 500_000):
         rates = []
         for device in DEVICES:
-            settings = Settings("betting", "cvar", learner={"batch": batch}, device=device)
+            settings = Settings("betting", "mean", learner={"batch": batch}, device=device)
             learner, _ = build(settings)
+            learner.steps, source = 10**9, EnvSource(learner.problem)
             for done in (0, batch):
-                learner.step(done, 10**9)
+                iterate(learner, source, done)
             start = time.perf_counter()
-            steps = sum(learner.step(batch * (2 + i), 10**9).env_steps for i in range(4))
+            steps = sum(iterate(learner, source, batch * (2 + i)).env_steps for i in range(4))
             rates.append(f"{steps / (time.perf_counter() - start):,.0f}")
         print(f"| {batch:,} |", " | ".join(rates), "|", flush=True)
 

@@ -11,8 +11,7 @@ from skfolio.datasets import load_sp500_dataset
 from skfolio.optimization import MeanRisk
 
 import riskrl
-from riskrl import CVaR
-from riskrl import Portfolio
+from riskrl import CVaR, Portfolio
 from riskrl.config import presets
 
 UNTIL = "2017-12-31"

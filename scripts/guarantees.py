@@ -14,9 +14,7 @@ import torch
 from scipy import stats
 
 import riskrl
-from riskrl import CVaR
-from riskrl import Entropic
-from riskrl import confidence_interval
+from riskrl import CVaR, Entropic, confidence_interval
 from riskrl.config import presets
 from riskrl.report.canvas import canvas, png
 from riskrl.report.plots import column

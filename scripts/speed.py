@@ -19,8 +19,11 @@ import torch
 
 import riskrl
 from riskrl import CVaR
-from riskrl.training.build import Settings, build
+from riskrl.collectors.source import EnvSource
+from riskrl.learners.base import iterate
 from riskrl.seeding import Stream, seeded
+from riskrl.training.build import Settings, build
+from riskrl.training.selection import select_policy
 
 RISKRL = [sys.executable, "-m", "riskrl"]
 
@@ -38,10 +41,11 @@ def timed(command):
 def learned(steps=None, **keys):
     """The learner after a run, its env steps and its seconds, without the final scoring."""
     learner, config = build(Settings(steps=steps, **keys))
+    source = EnvSource(learner.problem)
     done, updates, start = 0, 0, time.perf_counter()
     while done < config["steps"]:
         with seeded(config["seed"], Stream.TRAINING, updates):
-            done, updates = done + learner.step(done, config["steps"]).env_steps, updates + 1
+            done, updates = done + iterate(learner, source, done).env_steps, updates + 1
     return learner, done, time.perf_counter() - start
 
 
@@ -107,7 +111,8 @@ def betting():
             learner, _, seconds = learned(
                 steps, env="betting", risk=risk, seed=seed, learner=settings
             )
-            start, agent = time.perf_counter(), learner.finish(steps).agent
+            start, source = time.perf_counter(), EnvSource(learner.problem)
+            agent = select_policy(source, learner.candidates(), learner.trial_episodes()).agent
             seconds += time.perf_counter() - start
             if reached(agent):
                 return seconds
@@ -171,10 +176,7 @@ def hedging():
     theirs, goal = peers.pfhedge_tuned()
     for updates in (20, 30, 45, 70, 100, 150, 300):
         learner, _, ours = learned(env="hedging", risk=CVaR(0.1), learner={"updates": updates})
-        contexts = learner.agent().plan.draw(200_000, learner.problem.device)
-        reached = CVaR(0.1)(
-            riskrl.rollout.play(learner.problem, learner.policy, contexts, True).totals
-        )
+        reached = CVaR(0.1)(EnvSource(learner.problem).play(learner.agent(), 200_000).costs)
         if reached <= goal:
             break
     show(

@@ -22,6 +22,7 @@ _GRID = 48  # budgets among which the best is sought
 _RECENT, _RECENT_BATCHES = 4096, 8  # bounds on the totals that an influence function is taken at
 _LAX = 0.12, 0.3  # shares of the way from the best budget to the worst total
 _PLANS, _OTHER_BUDGETS = 32, 10
+_LIMITED = 9  # budgets that are tried under a constraint, each at every level
 
 
 class BudgetedObjective(nn.Module):
@@ -104,7 +105,7 @@ class BudgetedObjective(nn.Module):
         # A lax budget keeps a policy well away from where it would begin to gamble.
         lax = [float(budgets.centre.lerp(budgets.ends[1], x)) for x in _LAX]
         tried = [float(budgets.centre), lax[0], near[0], lax[1], *near[1:]]
-        tilts = _LEVEL_TRIALS if self.multiplier else (0,)
+        tried, tilts = (tried[:_LIMITED], _LEVEL_TRIALS) if self.multiplier else (tried, (0,))
         return [Plan([[budget, level + x]]) for budget in dict.fromkeys(tried) for x in tilts]
 
     def other_budgets(self) -> list[float]:

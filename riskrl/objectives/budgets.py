@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 _WIDTH = 0.4  # of the Cauchy distribution, in spreads
+_GAINS = 0.2  # the weight in the spread of totals below the median, against 2 for those above
 _MARGIN = 0.5  # spreads by which budgets may lie beyond the totals seen
 _PACE, _CENTRE_PACE, _RETURN_PACE = 0.1, 0.2, 0.03  # of running values, per batch
 
@@ -16,7 +17,7 @@ class Budgets(nn.Module):
     """
 
     centre: Tensor
-    spread: Tensor  # the totals' mean distance from their median
+    spread: Tensor  # the totals' mean distance from their median, mostly on the costly side
     ends: Tensor  # they jump out to a new extreme and return slowly, since it may be rare
     batches: Tensor
 
@@ -43,7 +44,8 @@ class Budgets(nn.Module):
     def observe(self, totals: Tensor) -> None:
         seen, first = torch.stack(totals.aminmax()), not self.batches
         pace = _PACE if self.spread > 0 else 1.0
-        self.spread.lerp_((totals - totals.median()).abs().mean(), pace)
+        deviation = totals - totals.median()
+        self.spread.lerp_((2 * deviation).maximum(-_GAINS * deviation).mean(), pace)
         shrunk = self.ends.lerp(seen, 1.0 if first else _RETURN_PACE)
         self.ends.copy_(torch.stack([shrunk[0].minimum(seen[0]), shrunk[1].maximum(seen[1])]))
         self.batches += 1

@@ -23,6 +23,7 @@ class Encoder(nn.Module):
     moments: Tensor
     shift: Tensor
     gain: Tensor
+    gate: Tensor  # a factor on each feature
 
     def __init__(self, categories: list[int], sharp: list[int]) -> None:
         super().__init__()
@@ -48,6 +49,7 @@ class Encoder(nn.Module):
         self.register_buffer("moments", torch.zeros(3, len(numeric), dtype=torch.float64))
         self.register_buffer("shift", torch.zeros(len(numeric)))
         self.register_buffer("gain", torch.zeros(len(numeric)))
+        self.register_buffer("gate", torch.ones(self.size))
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[n, columns] -> [n, size]"""
@@ -60,7 +62,7 @@ class Encoder(nn.Module):
         if (waves := self.waves).numel():
             angles = parts[0] @ waves
             parts += [angles.sin().mul_(0.5), angles.cos().mul_(0.5)]
-        return torch.cat(parts, 1)
+        return torch.cat(parts, 1).mul_(self.gate)
 
     def flatten_waves(self) -> None:
         """Their steep slopes would blow up a gradient that runs back through many steps."""

@@ -27,14 +27,13 @@ class Network(nn.Module):
             raise ValueError("a body must map features [n, inputs] to one tensor [n, size]")
         self.weight = nn.Parameter(torch.zeros(outputs, hidden.shape[1]))
         self.bias = nn.Parameter(torch.zeros(outputs, 1))
-        self.gate = nn.Parameter(torch.ones(inputs), requires_grad=False)  # a factor on each input
 
     def forward(self, features: Tensor, first: int | None = None) -> Tensor:
         """[n, inputs] -> [outputs, n], or only the `first` rows of that."""
         bias, weight = (
             (self.bias[:first], self.weight[:first]) if first else (self.bias, self.weight)
         )
-        return torch.addmm(bias, weight, self.body(features * self.gate).T)
+        return torch.addmm(bias, weight, self.body(features).T)
 
     def in_chunks(self, features: Tensor) -> Tensor:
         """The same, in pieces that fit a CPU's cache or a small GPU's memory."""
@@ -79,12 +78,12 @@ class Policy(nn.Module):
         numbers, hot = len(self.encoder.numeric), self.encoder.hot_size
         return torch.arange(numbers - _MEMORY_SIZE), numbers + torch.arange(hot)
 
-    def memory_features(self) -> tuple[Tensor, Tensor]:
-        """The indices of the features of the excess and the level: plain ones, and their waves."""
+    def set_memory_gates(self, plain: float, waves: float) -> None:
+        """Scale the features of the excess and the level, and their waves."""
         encoder, numbers = self.encoder, len(self.encoder.numeric)
-        plain = torch.arange(numbers - _MEMORY_SIZE + 1, numbers)
-        waves = encoder.waves.cpu()[plain].any(0).repeat(2).nonzero()[:, 0]
-        return plain, numbers + encoder.hot_size + waves
+        columns = slice(numbers - _MEMORY_SIZE + 1, numbers)
+        encoder.gate[columns] = plain
+        encoder.gate[numbers + encoder.hot_size :][encoder.waves[columns].any(0).repeat(2)] = waves
 
     def fit_memory_scales(self, totals: Tensor, longest: Tensor, spread: Tensor) -> None:
         first = self.cost_unit.isinf()

@@ -16,11 +16,10 @@ from riskrl.risk.influence import tail_share
 from riskrl.training.mixing import best_within_limit
 from riskrl.training.trials import trial
 
-_ROUNDS = 3
 _MENU_SHARE = 0.2  # of the trial episodes, if other tails are to be served
-_IN_TAIL = 10  # episodes of a plan's first round; with fewer, the race picks the luckiest
+_IN_TAIL = 30  # trial episodes in the tail for each plan; with fewer, the luckiest would win
 _LEAST_PLANS = 4  # of each candidate
-_EQUAL = 0.5  # standard errors within which two risks count as equal
+_EQUAL = 0.25  # standard errors within which two risks count as equal
 _TIE = 1e-6  # the weight of the mean, which orders equal risks
 _MENU_POINTS = 1000
 
@@ -40,7 +39,7 @@ def select_policy(source: EnvSource, candidates: list[Candidate], episodes: int)
 
     # The most promising plans of each candidate, as many as the episodes can tell apart.
     share = min(tail_share(risk) for risk in problem.measures)
-    room = max(_LEAST_PLANS * len(candidates), int(episodes * share / _ROUNDS / _IN_TAIL))
+    room = max(_LEAST_PLANS * len(candidates), int(episodes * share / _IN_TAIL))
     by_rank = itertools.zip_longest(*([(x, plan) for plan in x.plans] for x in candidates))
     entries = [entry for rank in by_rank for entry in rank if entry][:room]
     agents = [Agent(x.policy, plan, problem.discount) for x, plan in entries]
@@ -62,12 +61,12 @@ def _race(source: EnvSource, agents: list[Agent], seeded: int, episodes: int) ->
     """Successive halving. The first `seeded` agents always reach the last round, since in a few
     episodes a rival may not show its rare disasters."""
     risk = source.problem.risk
-    totals = trial(source, agents, episodes / _ROUNDS)
-    for left in reversed(range(_ROUNDS - 1)):
-        order = _ranking(risk, agents, totals)
-        kept = sorted({*range(seeded), *order[: max(2, round(len(order) ** (left / (left + 1))))]})
+    rounds = max(2, (len(agents) - 1).bit_length() - 1)
+    totals = trial(source, agents, episodes / rounds)
+    for _ in range(rounds - 1):
+        kept = sorted({*range(seeded), *_ranking(risk, agents, totals)[: max(2, len(agents) // 2)]})
         agents = [agents[i] for i in kept]
-        totals = torch.cat([totals[kept], trial(source, agents, episodes / _ROUNDS)], 1)
+        totals = torch.cat([totals[kept], trial(source, agents, episodes / rounds)], 1)
 
     best = _ranking(risk, agents, totals)[0]
     gaps = [difference(risk, row, totals[best]) for row in totals]

@@ -67,10 +67,9 @@ def test_far_beyond_its_budget_a_step_is_judged_by_the_discounted_mean():
     cost, mean = torch.tensor([[2.0, 4.0], [3.0, 8.0]]).double()
     excess, worth = torch.tensor([[100.0, 102.0], [1.0, 0.5]]).double()
     last, ones = torch.tensor([False, True]), torch.ones(2).double()
-    errors = loss_errors(objective, excess, 0 * ones, mean, ones, cost, last, worth, 0)
-    damping = 10 / (10 + tuning.SLOPE_FLOOR)
+    errors = loss_errors(objective, excess, 0 * ones, mean, ones, cost, last, worth)
+    damping = (10 + tuning.MEAN_WEIGHT) / (10 + tuning.SLOPE_FLOOR)
     assert errors.td_error.tolist() == pytest.approx([3 * damping, -4 * damping])
-    assert errors.hedged.tolist() == pytest.approx([0, 0], abs=1e-9)
 
 
 def test_replay_draws_costly_episodes_often_and_weights_them_back():

@@ -51,10 +51,10 @@ class Minibatch(NamedTuple):
 
 class Branch(nn.Module, ABC):
     actor_share = 1.0  # of the rate
-    learns_gate = True
     env_steps: Tensor
     length: Tensor  # of an episode, as a running mean
     size: Tensor  # the running root mean square of the advantages
+    typical: Tensor  # their mean magnitude over that
     pace: Tensor  # the share of the rate that the actor takes
 
     def __init__(self, name: str, problem: Problem, policy: Policy, settings: Settings) -> None:
@@ -64,23 +64,22 @@ class Branch(nn.Module, ABC):
         self.critic = Critic(policy.body, policy.encoder.size, 2).to(problem.device)
         if isinstance(policy.head, Gaussian):
             policy.head.clip_actions()
-        for network in (policy.network, self.critic.network):
-            network.gate.index_fill_(0, self.closed_features().to(problem.device), 0)
-            network.gate.requires_grad_(self.learns_gate)
         self.actor_optimizer = settings.stepper(policy.parameters())
         self.critic_optimizer = settings.stepper(self.critic.parameters())
-        for key, value in (("env_steps", 0), ("length", problem.horizon), ("size", 0.0), ("pace", 1.0)):
+        for key, value in (
+            ("env_steps", 0),
+            ("length", problem.horizon),
+            ("size", 0.0),
+            ("pace", 1.0),
+            ("typical", 1.0),
+        ):
             self.register_buffer(key, torch.tensor(value, dtype=torch.float64))
-
-    def closed_features(self) -> Tensor:
-        """Those that start with no effect, and gain one only if their gradient is consistent."""
-        return torch.cat(self.policy.memory_features())
 
     @abstractmethod
     def actor(self, episodes: int) -> Actor: ...
 
-    def entropy_weight(self) -> float:
-        return self.policy.head.entropy_weight
+    def entropy_weight(self, progress: float) -> float:
+        return self.policy.head.entropy_weight * (1 - progress) ** 2
 
     def update(self, batch: Batch, progress: float) -> dict[str, float]:
         """`progress` is that of this branch."""
@@ -110,16 +109,20 @@ class Branch(nn.Module, ABC):
         advantage = advantage - (share * advantage).sum()
         pace = tuning.SCALE_PACE if self.size > 0 else 1.0
         self.size.copy_(self.size.square().lerp((share * advantage.square()).sum(), pace).sqrt())
-        return (advantage / self.size.clamp(min=1e-300)).float()
+        advantage = advantage / self.size.clamp(min=1e-300)
+        self.typical.lerp_((share * advantage.abs()).sum(), pace)
+        return advantage.float()
 
     def _sweep(self, rows: Minibatch, order: Tensor, progress: float) -> dict[str, float]:
         """One pass of minibatch steps over the rows that `order` lists."""
         policy, head, settings = self.policy, self.policy.head, self.settings
         rate = settings.rate * (1 - progress)
         actor_rate = rate * float(self.pace) * self.actor_share / head.trust
-        bonus = settings.entropy * self.entropy_weight() * (1 - progress) ** tuning.FADE
+        bonus = settings.entropy * self.entropy_weight(progress)
         # On a GPU a minibatch takes as long whatever its size.
-        parts = settings.minibatches or min(16, max(8, len(order) // 1024 * order.is_cpu))
+        parts = settings.minibatches or min(
+            16, max(8, len(order) // tuning.MINIBATCH * order.is_cpu)
+        )
         for picks in order.chunk(parts):
             mini = Minibatch(*(column.index_select(0, picks) for column in rows))
             outputs = policy.network(mini.features)

@@ -42,23 +42,22 @@ class _PartlyGreedy(Explorer):
 
 
 class CautiousBranch(Branch):
-    def __init__(self, name: str, problem: Problem, policy: Policy, settings: Settings) -> None:
+    def __init__(self, warm: bool, problem: Problem, policy: Policy, settings: Settings) -> None:
+        name = "cautious after the mean" if warm else "cautious from the start"
         super().__init__(name, problem, policy, settings)
+        self.warm = warm
         self.objective = BudgetedObjective(problem)
         self.buffer = ReplayBuffer(tuning.REPLAY_STEPS * min(problem.scale, 8), problem.device)
         # A tensor env's steps cost next to nothing, so fresh ones beat further passes.
         affordable = 0 if problem.env.branches else tuning.PASS_WORK // policy.encoder.size
         self.passes = settings.epochs or min(max(affordable, tuning.PASSES[0]), tuning.PASSES[1])
         # Each pass meets the same rare disasters again, which a fast actor would memorise.
-        self.actor_share = min(1.0, tuning.FULL_RATE_PASSES / self.passes)
+        self.actor_share = min(1.0, tuning.FULL_RATE_PASSES / self.passes) ** 1.6
         self.tail_share = min(tail_share(risk) for risk in problem.measures)
 
-    def closed_features(self) -> Tensor:
-        return self.policy.memory_features()[1]
-
-    def entropy_weight(self) -> float:
-        """One action's effect on a noisy total shrinks with the root of the episode's length."""
-        return min(super().entropy_weight(), (SHORT_EPISODE / float(self.length)) ** 0.5)
+    def entropy_weight(self, progress: float) -> float:
+        """Against the usual advantage: their root mean square is mostly that of rare disasters."""
+        return float(self.typical) * (1 - progress)
 
     def continue_from(self, other: Branch) -> None:
         """Take its networks, and explore again."""
@@ -92,7 +91,7 @@ class CautiousBranch(Branch):
         objective, count = self.objective, self._exploring
         self._remember(batch, progress)
         for _ in range(self.passes):
-            rows = self._targets(replayed(self.buffer, objective.draw(count)), progress)
+            rows = self._targets(replayed(self.buffer, objective.draw(count)))
             with _faster_noise(self.policy.head):
                 metrics = self._sweep(*_by_surprise(rows), progress)
         first = batch.obs[batch.starts[:_FIRST_STATES]]
@@ -117,6 +116,12 @@ class CautiousBranch(Branch):
         steps = steps.rows(slice(int((batch.episode < count).sum())))
         self.buffer.add(steps)
         if progress < _FIT_UNTIL:
+            # A trained network meets its new inputs gradually. Waves resolve single steps of a
+            # short episode, and on a long one would only fit noise.
+            opened = min(1.0, progress / tuning.GATE_RAMP) if self.warm else 1.0
+            policy.set_memory_gates(
+                opened * tuning.MEMORY_GAIN, opened * min(1.0, SHORT_EPISODE / float(self.length))
+            )
             policy.fit_memory_scales(totals, batch.time.max() + 1, budgets.spread)
             policy.encoder.fit(self._inputs(steps))
 
@@ -141,7 +146,7 @@ class CautiousBranch(Branch):
         return values.view(len(budgets), -1).mean(1)
 
     @torch.no_grad()
-    def _targets(self, steps: Episodes, progress: float) -> Minibatch:
+    def _targets(self, steps: Episodes) -> Minibatch:
         policy, critic, discount = self.policy, self.critic, self.problem.discount
         features = policy.encoder(self._inputs(steps))
         outputs = policy.network.in_chunks(features)
@@ -152,7 +157,6 @@ class CautiousBranch(Branch):
         carry = discount * ratio.clamp(max=1).roll(-1).masked_fill(steps.last, 0)
 
         mean, width, output = self._predict(features)
-        first, final = tuning.MEAN_WEIGHT
         budget, level = steps.context.unbind(1)
         errors = loss_errors(
             self.objective,
@@ -163,19 +167,20 @@ class CautiousBranch(Branch):
             steps.cost,
             steps.last,
             worth=discount ** steps.time.double(),
-            mean_weight=final + (first - final) * (1 - progress) ** 2,
         )
         surprise = td_errors(steps.cost, mean, steps.last, discount)
         most = tuning.MOST_SURPRISE / self.tail_share * (surprise.abs() + surprise.abs().mean())
-        td_error, hedged = (x.clamp(-most, most) for x in (errors.td_error, errors.hedged))
+        td_error, value_error = (
+            x.clamp(-most, most) for x in (errors.td_error, errors.value_error)
+        )
         advantage = lambda_sums(td_error, self._trace(tuning.TRACE) * carry)
         trace = max(0.0, 1 - tuning.CRITIC_HOPS / float(self.length))
-        mean_error, hedged = lambda_sums(torch.stack([surprise, hedged]), trace * carry)
+        mean_error, value_error = lambda_sums(torch.stack([surprise, value_error]), trace * carry)
 
         target = critic.follow(mean + mean_error, mean_error)
-        # A Gauss-Newton step on the width: its output should move by hedged / vega.
+        # A Gauss-Newton step on the width: its output should move by value_error / vega.
         vega = (errors.vega * width_slope(output)).clamp(max=10)
-        width_target = vega * output + hedged / critic.scale.clamp(min=1e-100)
+        width_target = vega * output + value_error / critic.scale.clamp(min=1e-100)
         return Minibatch(
             features,
             steps.sample,

@@ -21,7 +21,6 @@ from riskrl.policies.agent import Agent
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 
-COLD, WARM = "cautious from the start", "cautious after the mean"
 _MOST_TRIALS = 10_000_000  # episodes
 
 
@@ -69,8 +68,8 @@ class PPO(Learner):
         self.shares: dict[Branch, float] = {self.neutral: 1.0}
         if problem.constraint or not problem.risk.linear:
             self.shares[self.neutral] = tuning.NEUTRAL_SHARE
-            for name, share in ((COLD, tuning.COLD_SHARE), (WARM, tuning.WARM_SHARE)):
-                self.shares[CautiousBranch(name, problem, policy, settings)] = share
+            for warm, share in ((False, tuning.COLD_SHARE), (True, tuning.WARM_SHARE)):
+                self.shares[CautiousBranch(warm, problem, policy, settings)] = share
         self.cautious = nn.ModuleList(list(self.shares)[1:])
 
     def default_steps(self) -> int:
@@ -88,8 +87,11 @@ class PPO(Learner):
         branch = self._current()
         steps = self.shares[branch] * self.steps
         if isinstance(branch, CautiousBranch):
-            usual = min(max(steps / 60, min(1024, steps / 16)), 16_384 * self.size.scale)
-            if branch.name == WARM and not branch.env_steps:
+            usual = min(
+                max(steps / tuning.CAUTIOUS_UPDATES, min(1024, steps / 16)),
+                16_384 * self.size.scale,
+            )
+            if branch.warm and not branch.env_steps:
                 branch.continue_from(self.neutral)
         else:
             usual = max(steps / 300, min(2048, steps / 16))

@@ -16,10 +16,9 @@ from riskrl.problem import Problem
 
 
 class NeutralBranch(Branch):
-    learns_gate = False
-
     def __init__(self, problem: Problem, policy: Policy, settings: Settings) -> None:
         super().__init__(NEUTRAL, problem, policy, settings)
+        self.policy.set_memory_gates(0, 0)
         self.novelty = Novelty(*policy.observed_features())
 
     def actor(self, episodes: int) -> Actor:

@@ -42,7 +42,7 @@ class LossErrors(NamedTuple):
     far from the budget the first is the mean's own TD error."""
 
     td_error: Tensor  # of V, with a little of the mean's
-    hedged: Tensor  # V's, less the part that the mean's explains; only the width can mend it
+    value_error: Tensor  # V's alone, which the width learns from
     vega: Tensor  # V's slope in the width
 
 
@@ -55,7 +55,6 @@ def loss_errors(
     cost: Tensor,
     last: Tensor,
     worth: Tensor,
-    mean_weight: float,
 ) -> LossErrors:
     """[n] steps of whole episodes. `mean`, `width` and `cost` are in the money of their own time,
     and `worth` discounts that to the start, as `excess` is."""
@@ -69,8 +68,8 @@ def loss_errors(
     surprise = (final.where(last, ahead.roll(-1)) - ahead) / worth
     gain = slope.abs() + tuning.SLOPE_FLOOR * usual
     return LossErrors(
-        (change + mean_weight * usual * surprise) / gain,
-        (change - slope * surprise) / gain,
+        (change + tuning.MEAN_WEIGHT * usual * surprise) / gain,
+        change / gain,
         (vega.abs() + tuning.WIDTH_FLOOR * usual) / gain,
     )
 
