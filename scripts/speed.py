@@ -112,7 +112,7 @@ def betting():
                 steps, env="betting", risk=risk, seed=seed, learner=settings
             )
             start, source = time.perf_counter(), EnvSource(learner.problem)
-            agent = select_policy(source, learner.candidates(), learner.trial_episodes()).agent
+            agent = select_policy(source, learner.candidates(), learner.trial_steps(), 6).agent
             seconds += time.perf_counter() - start
             if reached(agent):
                 return seconds

@@ -100,8 +100,8 @@ class BaseLearner(nn.Module, ABC):
         agent = self.agent()
         return [Candidate("trained", agent.policy, [agent.plan])]
 
-    def trial_episodes(self) -> int:
-        """How many episodes the choice among the candidates is worth."""
+    def trial_steps(self) -> float:
+        """How many env steps the choice among the candidates is worth."""
         return 0
 
     def findings(self) -> dict[str, Any]:

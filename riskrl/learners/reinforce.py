@@ -75,5 +75,5 @@ class Reinforce(Learner):
     def candidates(self) -> list[Candidate]:
         return [Candidate("trained", self.policy, [Plan(), Plan(greedy=False)])]
 
-    def trial_episodes(self) -> int:
-        return self.size.episodes(self.steps / 20)
+    def trial_steps(self) -> float:
+        return self.steps / 20

@@ -23,24 +23,24 @@ _FINALISTS = 6
 
 
 def best_within_limit(
-    source: EnvSource, constraint: Constraint, agents: list[Agent], episodes: int
+    source: EnvSource, constraint: Constraint, agents: list[Agent], steps: float, length: float
 ) -> Agent:
     """The best mix of two plans of one policy that meets the limit; else the safest plan."""
-    objective, last_count = source.problem.risk, max(2, episodes // 5)
-    totals = trial(source, agents, episodes / 4)
+    objective, last_count = source.problem.risk, max(2, int(steps / 5 / length))
+    totals = trial(source, agents, steps / 4)
     values, excess = objective(totals), constraint.risk(totals) - constraint.limit
     finalists = []
     for policy in dict.fromkeys(agent.policy for agent in agents):
         own = [i for i, agent in enumerate(agents) if agent.policy is policy]
         finalists += [agents[own[i]] for i in _finalists(values[own], excess[own])]
 
-    totals = trial(source, finalists, episodes / 4)
+    totals = trial(source, finalists, steps / 4)
     safe, bold, _ = _best_mix(objective, constraint, finalists, totals, last_count)
     safest = int(constraint.risk(totals).argmin())  # stands by, in case `safe` was only lucky
     agents = [finalists[i] for i in dict.fromkeys([safe, bold, safest])]
 
-    totals = trial(source, agents, last_count * len(agents))
-    safe, bold, share = _best_mix(objective, constraint, agents, totals, last_count)
+    totals = trial(source, agents, steps / 5 * len(agents))
+    safe, bold, share = _best_mix(objective, constraint, agents, totals, totals.shape[1])
     if share == 0:
         return agents[safe]
     plan = Plan(agents[safe].plan.contexts + agents[bold].plan.contexts, [1 - share, share])

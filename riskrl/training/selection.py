@@ -16,7 +16,7 @@ from riskrl.risk.influence import tail_share
 from riskrl.training.mixing import best_within_limit
 from riskrl.training.trials import trial
 
-_MENU_SHARE = 0.2  # of the trial episodes, if other tails are to be served
+_MENU_SHARE = 0.2  # of the trials' steps, if other tails are to be served
 _IN_TAIL = 30  # trial episodes in the tail for each plan; with fewer, the luckiest would win
 _LEAST_PLANS = 4  # of each candidate
 _EQUAL = 0.25  # standard errors within which two risks count as equal
@@ -30,16 +30,18 @@ class Selection(NamedTuple):
     neutral: Agent | None
 
 
-def select_policy(source: EnvSource, candidates: list[Candidate], episodes: int) -> Selection:
-    """Spends about `episodes` episodes."""
+def select_policy(
+    source: EnvSource, candidates: list[Candidate], steps: float, length: float
+) -> Selection:
+    """Spends about `steps` env steps, on episodes of about that `length`."""
     problem = source.problem
     serves_tails = problem.risk.watched < 1 and any(x.other_budgets for x in candidates)
-    for_menu = _MENU_SHARE * episodes if serves_tails and not problem.constraint else 0
-    episodes -= int(for_menu)
+    for_menu = _MENU_SHARE * steps if serves_tails and not problem.constraint else 0
+    steps -= for_menu
 
     # The most promising plans of each candidate, as many as the episodes can tell apart.
     share = min(tail_share(risk) for risk in problem.measures)
-    room = max(_LEAST_PLANS * len(candidates), int(episodes * share / _IN_TAIL))
+    room = max(_LEAST_PLANS * len(candidates), int(steps / length * share / _IN_TAIL))
     by_rank = itertools.zip_longest(*([(x, plan) for plan in x.plans] for x in candidates))
     entries = [entry for rank in by_rank for entry in rank if entry][:room]
     agents = [Agent(x.policy, plan, problem.discount) for x, plan in entries]
@@ -47,9 +49,9 @@ def select_policy(source: EnvSource, candidates: list[Candidate], episodes: int)
     if len(agents) == 1:
         agent = agents[0]
     elif problem.constraint:
-        agent = best_within_limit(source, problem.constraint, agents, episodes)
+        agent = best_within_limit(source, problem.constraint, agents, steps, length)
     else:
-        agent = _race(source, agents, len(candidates), episodes)
+        agent = _race(source, agents, len(candidates), steps)
     if for_menu:
         agent.menu = _menu(source, agent, candidates, for_menu)
     name = next(x.name for x in candidates if x.policy is agent.policy)
@@ -57,16 +59,16 @@ def select_policy(source: EnvSource, candidates: list[Candidate], episodes: int)
     return Selection(agent, name, agent if name == NEUTRAL else neutral)
 
 
-def _race(source: EnvSource, agents: list[Agent], seeded: int, episodes: int) -> Agent:
+def _race(source: EnvSource, agents: list[Agent], seeded: int, steps: float) -> Agent:
     """Successive halving. The first `seeded` agents always reach the last round, since in a few
     episodes a rival may not show its rare disasters."""
     risk = source.problem.risk
     rounds = max(2, (len(agents) - 1).bit_length() - 1)
-    totals = trial(source, agents, episodes / rounds)
+    totals = trial(source, agents, steps / rounds)
     for _ in range(rounds - 1):
         kept = sorted({*range(seeded), *_ranking(risk, agents, totals)[: max(2, len(agents) // 2)]})
         agents = [agents[i] for i in kept]
-        totals = torch.cat([totals[kept], trial(source, agents, episodes / rounds)], 1)
+        totals = torch.cat([totals[kept], trial(source, agents, steps / rounds)], 1)
 
     best = _ranking(risk, agents, totals)[0]
     gaps = [difference(risk, row, totals[best]) for row in totals]
@@ -86,7 +88,7 @@ def _ranking(risk: Risk, agents: list[Agent], totals: Tensor) -> list[int]:
     return sorted(range(len(agents)), key=scores.__getitem__)
 
 
-def _menu(source: EnvSource, agent: Agent, candidates: list[Candidate], episodes: float) -> Menu:
+def _menu(source: EnvSource, agent: Agent, candidates: list[Candidate], steps: float) -> Menu:
     """CVaR's loss is the same at every tail but for a factor, so each budget serves some tail."""
     others = [
         Agent(x.policy, Plan([[budget, 0.0]]), agent.discount)
@@ -94,7 +96,7 @@ def _menu(source: EnvSource, agent: Agent, candidates: list[Candidate], episodes
         for budget in x.other_budgets
     ]
     agents = [agent, *others]
-    totals = trial(source, agents, episodes)
+    totals = trial(source, agents, steps)
     levels = (torch.arange(_MENU_POINTS, device=totals.device) + 0.5) / _MENU_POINTS
     weights = {id(x.policy): x.policy.weights() for x in candidates}
     return Menu(

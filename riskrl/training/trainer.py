@@ -107,7 +107,10 @@ class Trainer:
         progress.env_steps += update.env_steps
         progress.cut += episodes.cut
         progress.largest_batch = max(progress.largest_batch, len(episodes.costs))
-        progress.episode_length = episodes.env_steps / len(episodes.costs)
+        # A running mean, since a run's last batch may hold only a few episodes.
+        pace = max(0.3, 1 / progress.updates)
+        length = episodes.env_steps / len(episodes.costs)
+        progress.episode_length += pace * (length - progress.episode_length)
 
     def _log(self, logger: Logger, update: Update, seconds: float) -> None:
         costs, progress = update.played.costs, self.progress
@@ -144,7 +147,9 @@ class Trainer:
             problem = replace(problem, objective="static")
         with seeded(seed, Stream.SELECTION):
             source, candidates = EnvSource(problem), learner.candidates()
-            agent, name, neutral = select_policy(source, candidates, learner.trial_episodes())
+            agent, name, neutral = select_policy(
+                source, candidates, learner.trial_steps(), progress.episode_length
+            )
             findings = learner.findings()
         with seeded(seed, Stream.EVALUATION):
             count = self.config["eval_episodes"] or default_episodes(

@@ -170,7 +170,7 @@ def test_no_tensor_is_made_on_the_default_device(learner, settings):
             update = iterate(built, source, done)
             done += max(update.env_steps, 2500 * (learner != "ppo"))
             assert update.played.costs.isfinite().all()
-        select_policy(source, built.candidates(), 100)
+        select_policy(source, built.candidates(), 1000, 10)
         built.findings(), built.curves()
 
 

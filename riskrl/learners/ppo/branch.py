@@ -97,11 +97,12 @@ class Branch(nn.Module, ABC):
     @abstractmethod
     def candidate(self) -> Candidate: ...
 
-    def _trace(self, usual: float) -> float:
-        """The λ of the advantages. Short episodes can lean on the critic."""
+    def _trace(self, usual: float, progress: float) -> float:
+        """The λ of the advantages. It falls as the critic matures, most on short episodes."""
         if self.settings.trace is not None:
             return self.settings.trace
-        return min(usual, max(0.0, 1 - SHORT_EPISODE / float(self.length)))
+        final = min(usual, max(0.0, 1 - SHORT_EPISODE / float(self.length)))
+        return final + (tuning.FIRST_TRACE - final) * (1 - progress) ** 4
 
     def _standardised(self, advantage: Tensor, weight: Tensor) -> Tensor:
         """By a running size. A batch's own would shrink exactly those that hold a disaster."""

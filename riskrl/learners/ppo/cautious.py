@@ -52,7 +52,7 @@ class CautiousBranch(Branch):
         affordable = 0 if problem.env.branches else tuning.PASS_WORK // policy.encoder.size
         self.passes = settings.epochs or min(max(affordable, tuning.PASSES[0]), tuning.PASSES[1])
         # Each pass meets the same rare disasters again, which a fast actor would memorise.
-        self.actor_share = min(1.0, tuning.FULL_RATE_PASSES / self.passes) ** 1.6
+        self.actor_share = min(1.0, tuning.FULL_RATE_PASSES / self.passes)
         self.tail_share = min(tail_share(risk) for risk in problem.measures)
 
     def entropy_weight(self, progress: float) -> float:
@@ -91,7 +91,7 @@ class CautiousBranch(Branch):
         objective, count = self.objective, self._exploring
         self._remember(batch, progress)
         for _ in range(self.passes):
-            rows = self._targets(replayed(self.buffer, objective.draw(count)))
+            rows = self._targets(replayed(self.buffer, objective.draw(count)), progress)
             with _faster_noise(self.policy.head):
                 metrics = self._sweep(*_by_surprise(rows), progress)
         first = batch.obs[batch.starts[:_FIRST_STATES]]
@@ -146,7 +146,7 @@ class CautiousBranch(Branch):
         return values.view(len(budgets), -1).mean(1)
 
     @torch.no_grad()
-    def _targets(self, steps: Episodes) -> Minibatch:
+    def _targets(self, steps: Episodes, progress: float) -> Minibatch:
         policy, critic, discount = self.policy, self.critic, self.problem.discount
         features = policy.encoder(self._inputs(steps))
         outputs = policy.network.in_chunks(features)
@@ -173,7 +173,7 @@ class CautiousBranch(Branch):
         td_error, value_error = (
             x.clamp(-most, most) for x in (errors.td_error, errors.value_error)
         )
-        advantage = lambda_sums(td_error, self._trace(tuning.TRACE) * carry)
+        advantage = lambda_sums(td_error, self._trace(tuning.TRACE, progress) * carry)
         trace = max(0.0, 1 - tuning.CRITIC_HOPS / float(self.length))
         mean_error, value_error = lambda_sums(torch.stack([surprise, value_error]), trace * carry)
 

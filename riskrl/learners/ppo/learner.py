@@ -21,7 +21,7 @@ from riskrl.policies.agent import Agent
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 
-_MOST_TRIALS = 10_000_000  # episodes
+_MOST_TRIAL_STEPS = 60_000_000
 
 
 class PPO(Learner):
@@ -117,13 +117,11 @@ class PPO(Learner):
     def candidates(self) -> list[Candidate]:
         return [branch.candidate() for branch in self._trained()]
 
-    def trial_episodes(self) -> int:
+    def trial_steps(self) -> float:
         if not self.cautious:  # only to see whether sampling beats the greedy policy
-            return min(self.size.episodes(self.steps / 50), 20_000)
+            return min(self.steps / 20, 200_000)
         # Playing a tensor env costs a small part of learning from it.
-        share = 0.8 if self.problem.env.branches else 0.2
-        length = max(float(branch.length) for branch in self._trained()[-2:])
-        return min(math.ceil(share * self.steps / length), _MOST_TRIALS)
+        return min((0.8 if self.problem.env.branches else 0.2) * self.steps, _MOST_TRIAL_STEPS)
 
     def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
         branch = list(self.shares)[1 if self.cautious else 0]

@@ -6,6 +6,7 @@ NEUTRAL_SHARE, COLD_SHARE, WARM_SHARE = 0.42, 0.38, 0.2
 
 # Every branch.
 MINIBATCH = 512  # steps, within 8 to 16 minibatches a pass
+FIRST_TRACE = 0.9  # the λ of the advantages while the critic knows nothing
 TARGET_KL = 0.02  # the actor slows down while a pass moves it further
 BOUND_PENALTY = 0.1  # on outputs so far beyond a bound that sampling would never return
 SCALE_PACE = 0.05  # of running scales, per pass
@@ -19,7 +20,7 @@ NOVELTY_UNTIL = 0.4  # the share of the branch's steps over which the bonus fade
 TRACE = 0.2  # low, since each further step adds the noise of another rare disaster
 CRITIC_HOPS = 6  # bootstraps in which the critic's λ-returns span an episode
 MEAN_WEIGHT = 0.003  # of the mean in the loss; it breaks ties
-SLOPE_FLOOR = 0.3  # in usual slopes; bounds the weight of states that seem safe
+SLOPE_FLOOR = 0.4  # in usual slopes; bounds the weight of states that seem safe
 WIDTH_FLOOR = 0.5  # in usual slopes; a width that seems to have no effect is still learnt
 MOST_SURPRISE = 30.0  # bounds the loss's TD error, in TD errors of the mean per share of the tail
 
@@ -27,7 +28,7 @@ MOST_SURPRISE = 30.0  # bounds the loss's TD error, in TD errors of the mean per
 CAUTIOUS_UPDATES = 60  # the fewest batches of a branch
 PASSES = (2, 6)  # for each batch; the fewest where steps are cheap or features many
 PASS_WORK = 1200  # passes times features
-FULL_RATE_PASSES = 2.0  # with more, the actor's rate falls faster than they grow
+FULL_RATE_PASSES = 1.6  # with more, the actor's rate falls in proportion
 REPLAY_STEPS = 400_000
 REPLAY_WINDOW = 0.8  # the newest share of the branch's batches
 KEPT_BUDGETS = 0.4  # the share of replayed episodes that keep their own context
@@ -35,6 +36,6 @@ MOST_RATIO = 6.0  # importance ratios are truncated here
 LEARNT_SHARE = 0.5  # of the replayed steps, drawn by the size of their advantage
 
 # and their policy.
-MEMORY_GAIN = 3.5  # the excess ranges widely, and the policy must turn within a small part of it
+MEMORY_GAIN = 2.5  # the excess ranges widely, and the policy must turn within a small part of it
 GATE_RAMP = 0.2  # the share of the warm branch's steps over which it comes to see the excess
-NOISE_SPEED = 14.0  # how much faster than the network a Gaussian's deviation learns
+NOISE_SPEED = 10.0  # how much faster than the network a Gaussian's deviation learns

@@ -84,8 +84,8 @@ class Distributional(Learner):
         objective = self.objective
         return [Candidate("trained", self.policy, objective.plans(), objective.other_budgets())]
 
-    def trial_episodes(self) -> int:
-        return self.size.episodes(0.15 * self.steps)
+    def trial_steps(self) -> float:
+        return 0.15 * self.steps
 
     def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
         super().start_from(agent, state, env_steps)
