@@ -31,7 +31,7 @@ class Cell:
 
 def identity(config: dict[str, Any], ignored: tuple[str, ...] = ()) -> str:
     kept = {key: value for key, value in config.items() if key not in (*_INCIDENTAL, *ignored)}
-    if learner := kept.get("learner"):  # an unset key is the same as one that did not exist yet
+    if isinstance(learner := kept.get("learner"), dict):  # unset is the same as absent
         kept["learner"] = {key: value for key, value in learner.items() if value is not None}
     return hashlib.sha256(json.dumps(_floats(kept), sort_keys=True).encode()).hexdigest()
 

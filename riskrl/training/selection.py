@@ -1,6 +1,7 @@
 """Choosing the policy to report among a learner's candidates."""
 
 import itertools
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ from riskrl.training.mixing import best_within_limit
 from riskrl.training.trials import trial
 
 _MENU_SHARE = 0.2  # of the trials' steps, if other tails are to be served
+_NEUTRAL_SHARE = 0.1  # of the rest, to settle how the risk-neutral policy is played
 _IN_TAIL = 30  # trial episodes in the tail for each plan; with fewer, the luckiest would win
 _LEAST_PLANS = 4  # of each candidate
 _EQUAL = 0.25  # standard errors within which two risks count as equal
@@ -39,6 +41,13 @@ def select_policy(
     for_menu = _MENU_SHARE * steps if serves_tails and not problem.constraint else 0
     steps -= for_menu
 
+    neutral = None
+    if candidates[0].name == NEUTRAL and len(candidates) > 1:  # it enters at its best
+        own = [Agent(candidates[0].policy, plan, problem.discount) for plan in candidates[0].plans]
+        neutral = _race(source, own, len(own), _NEUTRAL_SHARE * steps)
+        candidates = [replace(candidates[0], plans=[neutral.plan]), *candidates[1:]]
+        steps *= 1 - _NEUTRAL_SHARE
+
     # The most promising plans of each candidate, as many as the episodes can tell apart.
     share = min(tail_share(risk) for risk in problem.measures)
     room = max(_LEAST_PLANS * len(candidates), int(steps / length * share / _IN_TAIL))
@@ -55,15 +64,14 @@ def select_policy(
     if for_menu:
         agent.menu = _menu(source, agent, candidates, for_menu)
     name = next(x.name for x in candidates if x.policy is agent.policy)
-    neutral = next((agents[i] for i, x in enumerate(candidates) if x.name == NEUTRAL), None)
-    return Selection(agent, name, agent if name == NEUTRAL else neutral)
+    return Selection(agent, name, agent if neutral and name == NEUTRAL else neutral)
 
 
 def _race(source: EnvSource, agents: list[Agent], seeded: int, steps: float) -> Agent:
     """Successive halving. The first `seeded` agents always reach the last round, since in a few
     episodes a rival may not show its rare disasters."""
     risk = source.problem.risk
-    rounds = max(2, (len(agents) - 1).bit_length() - 1)
+    rounds = max(1 + (len(agents) > 2), (len(agents) - 1).bit_length() - 1)
     totals = trial(source, agents, steps / rounds)
     for _ in range(rounds - 1):
         kept = sorted({*range(seeded), *_ranking(risk, agents, totals)[: max(2, len(agents) // 2)]})
@@ -79,12 +87,11 @@ def _race(source: EnvSource, agents: list[Agent], seeded: int, steps: float) -> 
 
 
 def _ranking(risk: Risk, agents: list[Agent], totals: Tensor) -> list[int]:
-    """Best first. A plan that samples its actions must be better by its whole interval."""
+    """Best first. A plan that samples its actions must be better by a standard error."""
     scores = (risk(totals) + _TIE * totals.mean(1)).tolist()
     for i, agent in enumerate(agents):
         if not agent.plan.greedy:
-            low, high = estimate(risk, totals[i]).interval()
-            scores[i] += high - low
+            scores[i] += estimate(risk, totals[i]).error
     return sorted(range(len(agents)), key=scores.__getitem__)
 
 

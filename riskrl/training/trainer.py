@@ -155,7 +155,7 @@ class Trainer:
             count = self.config["eval_episodes"] or default_episodes(
                 problem, progress.episode_length
             )
-            rivals = {NEUTRAL: neutral} if neutral and len(candidates) > 1 else {}
+            rivals = {NEUTRAL: neutral} if neutral else {}
             batch = progress.largest_batch if learner.batched else 0
             result, scores = score_run(problem, agent, count, rivals, batch, findings)
         result |= {

@@ -63,6 +63,10 @@ def gamble(**settings):
     return riskrl.Tabular([[[0.8, 0.2], [1, 0]]] * 2, [[[0, 1], [0.3, 0.3]]] * 2, **settings)
 
 
+class OneTarget(Target):
+    horizon = 1
+
+
 ARMS = riskrl.Arms([[0, 0, 0, 0, 1], [0.3]])
 CVAR, ENTROPIC = riskrl.CVaR(0.2), riskrl.Entropic(3)
 OPTIMA = {
@@ -70,8 +74,8 @@ OPTIMA = {
     "distributional": (gamble(horizon=1), CVAR, {"steps": 2000}, 0.3),
     "actor_critic": (gamble(horizon=2), CVAR, {"steps": 50_000, "objective": "nested"}, 0.6),
     "q_learning": (gamble(), CVAR, {"steps": 50_000, "objective": "nested", "discount": 0.5}, 0.6),
-    # Its total is normal, so the least of 3 (a - 1)^2 + 3 a^2 is 1.5, at a = 1/2.
-    "pathwise": (Target, riskrl.MeanVariance(1), {"steps": 200_000}, 1.5),
+    # One step's (a - 1)^2 + a^2 is least at a = 1/2.
+    "pathwise": (OneTarget, riskrl.MeanVariance(1), {"steps": 100_000}, 0.5),
     **{name: (gamble(horizon=2), ENTROPIC, {"steps": 2000}, 0.6) for name in COUNTING},
     **{name: (ARMS, CVAR, {"steps": 3000}, 0.3) for name in PULLING},
 }

@@ -21,6 +21,7 @@ from riskrl.learners.ppo.targets import loss_errors, td_errors
 from riskrl.objectives.budgeted import BudgetedObjective
 from riskrl.objectives.multiplier import Multiplier
 from riskrl.problem import Constraint, Problem
+from riskrl.seeding import Stream, seeded
 from riskrl.training.build import Settings, build
 from tests.toys import CoinThenGamble, Road, Target, mean_deviation, play
 
@@ -89,6 +90,18 @@ def test_caution_wins_on_a_long_episode_and_its_price_is_shown(capsys):
     neutral = result["neutral"]  # N(-150, sd 80), whose CVaR is 1.755 deviations above its mean
     assert [neutral["risk"], neutral["mean"]] == pytest.approx([-9.6, -150], abs=4)
     assert neutral["winner"] == "policy" and "Caution changed the risk" in capsys.readouterr().out
+
+
+def test_the_risk_neutral_candidate_is_the_policy_of_a_run_for_the_mean():
+    policies = []
+    for risk, steps in (("mean", 5000), ("cvar", 11_000)):
+        with seeded(0, Stream.TRAINING):
+            learner, _ = build(Settings("coin", risk, steps=steps))
+            source, done = EnvSource(learner.problem), 0
+            while done < steps:
+                done += iterate(learner, source, done).env_steps
+        policies.append(learner.candidates()[0].policy.network.weight)
+    assert policies[0].any() and torch.equal(*policies)
 
 
 def test_of_two_equal_risks_the_better_mean_is_kept():

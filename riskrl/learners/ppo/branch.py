@@ -102,7 +102,7 @@ class Branch(nn.Module, ABC):
         if self.settings.trace is not None:
             return self.settings.trace
         final = min(usual, max(0.0, 1 - SHORT_EPISODE / float(self.length)))
-        return final + (tuning.FIRST_TRACE - final) * (1 - progress) ** 4
+        return final + (tuning.TRACE - final) * (1 - progress) ** 4
 
     def _standardised(self, advantage: Tensor, weight: Tensor) -> Tensor:
         """By a running size. A batch's own would shrink exactly those that hold a disaster."""

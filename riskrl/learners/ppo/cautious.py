@@ -84,7 +84,7 @@ class CautiousBranch(Branch):
     def candidate(self) -> Candidate:
         plans = self.objective.plans()
         if not self.problem.constraint:
-            plans.insert(4, Plan(plans[0].contexts, greedy=False))
+            plans.insert(2, Plan(plans[0].contexts, greedy=False))
         return Candidate(self.name, self.policy, plans, self.objective.other_budgets())
 
     def _learn(self, batch: Batch, progress: float) -> dict[str, float]:
@@ -173,7 +173,9 @@ class CautiousBranch(Branch):
         td_error, value_error = (
             x.clamp(-most, most) for x in (errors.td_error, errors.value_error)
         )
-        advantage = lambda_sums(td_error, self._trace(tuning.TRACE, progress) * carry)
+        # A skill needs a long trace, and a choice among rare disasters a short one.
+        trace = self._trace(tuning.TRACE if self.warm else tuning.COLD_TRACE, progress)
+        advantage = lambda_sums(td_error, trace * carry)
         trace = max(0.0, 1 - tuning.CRITIC_HOPS / float(self.length))
         mean_error, value_error = lambda_sums(torch.stack([surprise, value_error]), trace * carry)
 

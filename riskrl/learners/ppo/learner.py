@@ -67,12 +67,12 @@ class PPO(Learner):
         self.neutral = NeutralBranch(problem, policy, settings)
         self.shares: dict[Branch, float] = {self.neutral: 1.0}
         if problem.constraint or not problem.risk.linear:
-            self.shares[self.neutral] = tuning.NEUTRAL_SHARE
-            for warm, share in ((False, tuning.COLD_SHARE), (True, tuning.WARM_SHARE)):
+            for warm, share in ((False, tuning.COLD_STEPS), (True, tuning.WARM_STEPS)):
                 self.shares[CautiousBranch(warm, problem, policy, settings)] = share
         self.cautious = nn.ModuleList(list(self.shares)[1:])
 
     def default_steps(self) -> int:
+        """The mean's branch gets those of a run for the mean, and so repeats that run."""
         problem, length = self.problem, self.problem.horizon
         if problem.cuts:  # the env names no length, so measure it
             length = EnvSource(problem).play(self.neutral.actor(4), 4).env_steps // 4
@@ -80,12 +80,12 @@ class PPO(Learner):
             usual = min(4_000_000, 400_000 * length**2 * round(self.policy.head.trust))
             usual *= self.size.scale
         else:  # short episodes run many side by side, which makes their steps cheap
-            usual = min(1_100_000, 100_000 * length) if length <= 50 else 700_000
-        return round(usual * (tuning.CAUTIOUS_LENGTH if self.cautious else 1))
+            usual = min(1_000_000, 100_000 * length) if length <= 50 else 600_000
+        return round(usual * sum(self.shares.values()))
 
     def behaviour(self, progress: float) -> tuple[Actor, int]:
         branch = self._current()
-        steps = self.shares[branch] * self.steps
+        steps = self._steps_of(branch)
         if isinstance(branch, CautiousBranch):
             usual = min(
                 max(steps / tuning.CAUTIOUS_UPDATES, min(1024, steps / 16)),
@@ -98,7 +98,7 @@ class PPO(Learner):
             if self.problem.env.branches:  # in smaller batches, an update's fixed costs would rule
                 usual = max(usual, min(8192, steps / 100))
         least = max(8, min(32, self.size.episodes(steps / 120)))  # side by side, steps are cheaper
-        left = min(self.steps_left(progress), math.ceil(steps - float(branch.env_steps)))
+        left = min(self.steps_left(progress), steps - int(branch.env_steps))
         count = self.size.batch(self.batch or usual, 0 if self.batch else least, left)
         return branch.actor(count), count
 
@@ -130,8 +130,11 @@ class PPO(Learner):
         if isinstance(branch, CautiousBranch):
             branch.objective.start_at(*agent.plan.contexts[0])
 
+    def _steps_of(self, branch: Branch) -> int:
+        return max(1, round(self.steps * self.shares[branch] / sum(self.shares.values())))
+
     def _progress(self, branch: Branch) -> float:
-        return min(1.0, float(branch.env_steps) / (self.shares[branch] * self.steps))
+        return min(1.0, float(branch.env_steps) / self._steps_of(branch))
 
     def _current(self) -> Branch:
         """The first that has not had its share of the steps."""

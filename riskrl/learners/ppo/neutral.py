@@ -50,7 +50,7 @@ class NeutralBranch(Branch):
         steps = Episodes.of(batch, policy.head, contexts, discount)
         inputs = policy.inputs(steps.obs, steps.time, steps.cost_so_far, steps.context[:, 1])
         features, cost = policy.encoder(inputs), steps.cost
-        values, trace = critic.values(features), self._trace(tuning.NEUTRAL_TRACE, progress)
+        values, trace = critic.values(features), self._trace(tuning.TRACE, progress)
         if (fading := 1 - progress / tuning.NOVELTY_UNTIL) > 0:
             noise = critic.error * (1 - trace**2) ** 0.5  # of one step, so the bonus has no units
             cost = cost - self.settings.novelty * fading * noise * self.novelty(features)

@@ -1,23 +1,21 @@
 """The numbers of `ppo` that are not keys. `scripts/ablations.py` shows what each is worth."""
 
-# A risk-averse run is so many times as long as one for the mean, and splits its steps so.
-CAUTIOUS_LENGTH = 1.85
-NEUTRAL_SHARE, COLD_SHARE, WARM_SHARE = 0.42, 0.38, 0.2
+# The steps of the cautious branches, for each step of the mean's.
+COLD_STEPS, WARM_STEPS = 0.8, 0.4
 
 # Every branch.
 MINIBATCH = 512  # steps, within 8 to 16 minibatches a pass
-FIRST_TRACE = 0.9  # the λ of the advantages while the critic knows nothing
+TRACE = 0.9  # the λ of the advantages, at most
 TARGET_KL = 0.02  # the actor slows down while a pass moves it further
 BOUND_PENALTY = 0.1  # on outputs so far beyond a bound that sampling would never return
 SCALE_PACE = 0.05  # of running scales, per pass
 BETA2 = 0.999  # a long memory, so that Adam does not shrink the rare batch with a disaster
 
 # The mean's branch.
-NEUTRAL_TRACE = 0.9
 NOVELTY_UNTIL = 0.4  # the share of the branch's steps over which the bonus fades
 
 # The cautious branches: their targets,
-TRACE = 0.2  # low, since each further step adds the noise of another rare disaster
+COLD_TRACE = 0.2  # each further step adds the noise of another rare disaster
 CRITIC_HOPS = 6  # bootstraps in which the critic's λ-returns span an episode
 MEAN_WEIGHT = 0.003  # of the mean in the loss; it breaks ties
 SLOPE_FLOOR = 0.4  # in usual slopes; bounds the weight of states that seem safe
