@@ -18,7 +18,7 @@ SHARE = spaces.Box(0, 1, (1,))
 
 @dataclass
 class Listed(gymnasium.Env):
-    """`outcomes(state, action)` lists (probability, next state, cost). Episodes start in state 0."""
+    """`outcomes(state, action)` lists (probability, next state, cost). The first state is 0."""
 
     outcomes: Callable
     states: int

@@ -1,6 +1,7 @@
 """Choosing the policy to report among a learner's candidates."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,10 +21,10 @@ from riskrl.training.trials import trial
 _MENU_SHARE = 0.2  # of the trials' steps, if other tails are to be served
 _NEUTRAL_SHARE = 0.1  # of the rest, to settle how the risk-neutral policy is played
 _IN_TAIL = 30  # trial episodes in the tail for each plan; with fewer, the luckiest would win
-_LEAST_PLANS = 4  # of each candidate
+_LEAST_PLANS, _SEEDED = 4, 2  # of each candidate: how many are tried, and how many are seeded
 _EQUAL = 0.25  # standard errors within which two risks count as equal
 _TIE = 1e-6  # the weight of the mean, which orders equal risks
-_MENU_POINTS = 1000
+_MENU_POINTS, _MENU_EPISODES = 1000, 20  # quantiles kept, and the fewest episodes, of a budget
 
 
 class Selection(NamedTuple):
@@ -60,21 +61,23 @@ def select_policy(
     elif problem.constraint:
         agent = best_within_limit(source, problem.constraint, agents, steps, length)
     else:
-        agent = _race(source, agents, len(candidates), steps)
+        agent = _race(source, agents, sum(min(len(x.plans), _SEEDED) for x in candidates), steps)
     if for_menu:
-        agent.menu = _menu(source, agent, candidates, for_menu)
+        agent.menu = _menu(source, agent, candidates, for_menu, length)
     name = next(x.name for x in candidates if x.policy is agent.policy)
     return Selection(agent, name, agent if neutral and name == NEUTRAL else neutral)
 
 
 def _race(source: EnvSource, agents: list[Agent], seeded: int, steps: float) -> Agent:
-    """Successive halving. The first `seeded` agents always reach the last round, since in a few
-    episodes a rival may not show its rare disasters."""
+    """Successive halving. In a few episodes a rival may not show its rare disasters, so the first
+    `seeded` agents drop out only one a round."""
     risk = source.problem.risk
     rounds = max(1 + (len(agents) > 2), (len(agents) - 1).bit_length() - 1)
     totals = trial(source, agents, steps / rounds)
     for _ in range(rounds - 1):
-        kept = sorted({*range(seeded), *_ranking(risk, agents, totals)[: max(2, len(agents) // 2)]})
+        safe = sorted(_ranking(risk, agents[:seeded], totals[:seeded])[: max(_SEEDED, seeded - 1)])
+        kept = [*safe, *_ranking(risk, agents, totals)[: max(2, len(agents) // 2)]]
+        kept, seeded = list(dict.fromkeys(kept)), len(safe)
         agents = [agents[i] for i in kept]
         totals = torch.cat([totals[kept], trial(source, agents, steps / rounds)], 1)
 
@@ -95,14 +98,16 @@ def _ranking(risk: Risk, agents: list[Agent], totals: Tensor) -> list[int]:
     return sorted(range(len(agents)), key=scores.__getitem__)
 
 
-def _menu(source: EnvSource, agent: Agent, candidates: list[Candidate], steps: float) -> Menu:
+def _menu(
+    source: EnvSource, agent: Agent, candidates: list[Candidate], steps: float, length: float
+) -> Menu:
     """CVaR's loss is the same at every tail but for a factor, so each budget serves some tail."""
     others = [
         Agent(x.policy, Plan([[budget, 0.0]]), agent.discount)
         for x in candidates
         for budget in x.other_budgets
     ]
-    agents = [agent, *others]
+    agents = [agent, *others[:: math.ceil(len(others) * _MENU_EPISODES * length / steps)]]
     totals = trial(source, agents, steps)
     levels = (torch.arange(_MENU_POINTS, device=totals.device) + 0.5) / _MENU_POINTS
     weights = {id(x.policy): x.policy.weights() for x in candidates}

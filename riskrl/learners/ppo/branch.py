@@ -20,8 +20,6 @@ from riskrl.policies.heads import Gaussian
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 
-SHORT_EPISODE = 6  # steps; within so few, the critic's errors cannot pile up
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -51,6 +49,7 @@ class Minibatch(NamedTuple):
 
 class Branch(nn.Module, ABC):
     actor_share = 1.0  # of the rate
+    inherited: Tensor  # whether its policy came from elsewhere, with its inputs' scales set
     env_steps: Tensor
     length: Tensor  # of an episode, as a running mean
     size: Tensor  # the running root mean square of the advantages
@@ -67,6 +66,7 @@ class Branch(nn.Module, ABC):
         self.actor_optimizer = settings.stepper(policy.parameters())
         self.critic_optimizer = settings.stepper(self.critic.parameters())
         for key, value in (
+            ("inherited", 0),
             ("env_steps", 0),
             ("length", problem.horizon),
             ("size", 0.0),
@@ -84,7 +84,7 @@ class Branch(nn.Module, ABC):
     def update(self, batch: Batch, progress: float) -> dict[str, float]:
         """`progress` is that of this branch."""
         length = self.length.new_tensor(len(batch) / len(batch.final_obs))
-        self.length.lerp_(length, 0.3 if self.env_steps else 1.0)
+        self.length.lerp_(length, tuning.LENGTH_PACE if self.env_steps else 1.0)
         self.env_steps += len(batch)
         return self._learn(batch, progress)
 
@@ -97,11 +97,15 @@ class Branch(nn.Module, ABC):
     @abstractmethod
     def candidate(self) -> Candidate: ...
 
+    def _longest_trace(self) -> float:
+        """With it, λ-returns span an episode in as many bootstraps as a short one has steps."""
+        return max(0.0, 1 - tuning.SHORT_EPISODE / float(self.length))
+
     def _trace(self, usual: float, progress: float) -> float:
         """The λ of the advantages. It falls as the critic matures, most on short episodes."""
         if self.settings.trace is not None:
             return self.settings.trace
-        final = min(usual, max(0.0, 1 - SHORT_EPISODE / float(self.length)))
+        final = tuning.TRACE if self.inherited else min(usual, self._longest_trace())
         return final + (tuning.TRACE - final) * (1 - progress) ** 4
 
     def _standardised(self, advantage: Tensor, weight: Tensor) -> Tensor:
@@ -121,18 +125,16 @@ class Branch(nn.Module, ABC):
         actor_rate = rate * float(self.pace) * self.actor_share / head.trust
         bonus = settings.entropy * self.entropy_weight(progress)
         # On a GPU a minibatch takes as long whatever its size.
-        parts = settings.minibatches or min(
-            16, max(8, len(order) // tuning.MINIBATCH * order.is_cpu)
-        )
+        usual = min(16, max(8, len(order) // tuning.MINIBATCH * order.is_cpu))
+        parts = settings.minibatches or usual
         for picks in order.chunk(parts):
             mini = Minibatch(*(column.index_select(0, picks) for column in rows))
             outputs = policy.network(mini.features)
             log_prob, entropy = head.log_prob_and_entropy(outputs, mini.sample)
             log_ratio = (log_prob - mini.log_prob).clamp(max=10)
             loss = clipped_loss(log_ratio.exp(), mini.advantage, settings.clip * head.trust)
-            loss = (
-                loss - bonus * mini.state_weight * entropy.clamp(max=head.enough_entropy)
-            ).mean()
+            earned = bonus * mini.state_weight * entropy.clamp(max=head.enough_entropy)
+            loss = (loss - earned).mean()
             if isinstance(head, Gaussian):
                 beyond = (outputs.abs() - head.reach).relu()
                 loss = loss + tuning.BOUND_PENALTY * beyond.square().mean()
@@ -146,6 +148,6 @@ class Branch(nn.Module, ABC):
         with torch.no_grad():
             kl = mini.weight @ (log_ratio.expm1() - log_ratio).float() / (mini.weight.sum() + 1e-30)
             slowing = (tuning.TARGET_KL * head.trust**2 / (kl.clamp(min=0) + 1e-9)) ** 0.25
-            self.pace.mul_(slowing.clamp(0.5, 1.2)).clamp_(0.01, 1)
+            self.pace.mul_(slowing.clamp(*tuning.PACE_STEP)).clamp_(tuning.LEAST_PACE, 1)
         metrics = {"policy/kl": kl.item(), "critic/error": self.critic.error.item()}
         return metrics | policy_metrics(policy, head.action(mini.sample), entropy, norm)

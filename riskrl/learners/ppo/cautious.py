@@ -11,7 +11,7 @@ from riskrl.data.replay import ReplayBuffer
 from riskrl.learners.base import Candidate
 from riskrl.learners.critic import lambda_sums
 from riskrl.learners.ppo import tuning
-from riskrl.learners.ppo.branch import SHORT_EPISODE, Branch, Minibatch, Settings
+from riskrl.learners.ppo.branch import Branch, Minibatch, Settings
 from riskrl.learners.ppo.episodes import Episodes, replayed, stratified
 from riskrl.learners.ppo.targets import loss_errors, td_errors, width_of, width_slope
 from riskrl.objectives.budgeted import BudgetedObjective
@@ -22,9 +22,8 @@ from riskrl.problem import Problem
 from riskrl.risk.influence import tail_share
 
 _GREEDY_SHARE = 1 / 3  # of the episodes under a constraint
+_MOST_VEGA = 10.0
 _FIRST_STATES = 32  # over which a budget's value is averaged
-_LOG_STD_RANGE = -5.0, 2.0
-_FIT_UNTIL = 0.5  # the share of the branch's steps after which its inputs keep their scales
 
 
 class _PartlyGreedy(Explorer):
@@ -65,7 +64,7 @@ class CautiousBranch(Branch):
         self.critic.load_state_dict(other.critic.state_dict())
         self.policy.forget_memory_scales()
         if isinstance(head := self.policy.head, Gaussian):
-            head.log_std.data.clamp_(min=head.FIRST_LOG_STD - 0.5)
+            head.log_std.data.clamp_(min=tuning.WARM_LOG_STD)
 
     def actor(self, episodes: int) -> Actor:
         self._contexts, self._exploring = self.objective.draw(episodes), episodes
@@ -115,12 +114,12 @@ class CautiousBranch(Branch):
             steps = steps._replace(context=objective.draw(len(totals))[batch.episode])
         steps = steps.rows(slice(int((batch.episode < count).sum())))
         self.buffer.add(steps)
-        if progress < _FIT_UNTIL:
+        if progress < tuning.FIT_UNTIL and not self.inherited:
             # A trained network meets its new inputs gradually. Waves resolve single steps of a
             # short episode, and on a long one would only fit noise.
             opened = min(1.0, progress / tuning.GATE_RAMP) if self.warm else 1.0
             policy.set_memory_gates(
-                opened * tuning.MEMORY_GAIN, opened * min(1.0, SHORT_EPISODE / float(self.length))
+                opened * tuning.MEMORY_GAIN, opened * (1 - self._longest_trace())
             )
             policy.fit_memory_scales(totals, batch.time.max() + 1, budgets.spread)
             policy.encoder.fit(self._inputs(steps))
@@ -176,12 +175,12 @@ class CautiousBranch(Branch):
         # A skill needs a long trace, and a choice among rare disasters a short one.
         trace = self._trace(tuning.TRACE if self.warm else tuning.COLD_TRACE, progress)
         advantage = lambda_sums(td_error, trace * carry)
-        trace = max(0.0, 1 - tuning.CRITIC_HOPS / float(self.length))
-        mean_error, value_error = lambda_sums(torch.stack([surprise, value_error]), trace * carry)
+        carry = self._longest_trace() * carry
+        mean_error, value_error = lambda_sums(torch.stack([surprise, value_error]), carry)
 
         target = critic.follow(mean + mean_error, mean_error)
         # A Gauss-Newton step on the width: its output should move by value_error / vega.
-        vega = (errors.vega * width_slope(output)).clamp(max=10)
+        vega = (errors.vega * width_slope(output)).clamp(max=_MOST_VEGA)
         width_target = vega * output + value_error / critic.scale.clamp(min=1e-100)
         return Minibatch(
             features,
@@ -203,13 +202,16 @@ def _faster_noise(head: Head) -> Iterator[None]:
     before = [parameter.detach().clone() for parameter in head.parameters()]
     yield
     for parameter, old in zip(head.parameters(), before, strict=True):
-        parameter.data.copy_(old.lerp(parameter.data, tuning.NOISE_SPEED).clamp(*_LOG_STD_RANGE))
+        parameter.data.copy_(
+            old.lerp(parameter.data, tuning.NOISE_SPEED).clamp(*tuning.LOG_STD_RANGE)
+        )
 
 
 def _by_surprise(rows: Minibatch) -> tuple[Minibatch, Tensor]:
     """Importance sampling of steps: large advantages are drawn often, and weighted back."""
     size, weight = rows.advantage.abs(), rows.weight
-    priority = size / (size.mean() + 1e-30) + 0.5 * weight / (weight.mean() + 1e-30) + 0.1
+    weighted, flat = tuning.PRIORITY_FLOORS
+    priority = size / (size.mean() + 1e-30) + weighted * weight / (weight.mean() + 1e-30) + flat
     back = priority.mean() / priority
     picks = stratified(priority, max(1, int(tuning.LEARNT_SHARE * len(size))))
     rows = rows._replace(

@@ -20,8 +20,10 @@ from riskrl.policies.actor import Actor
 from riskrl.policies.agent import Agent
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
+from riskrl.risk.influence import tail_share
 
 _MOST_TRIAL_STEPS = 60_000_000
+_TRIAL_TAIL = 60  # episodes
 
 
 class PPO(Learner):
@@ -87,10 +89,8 @@ class PPO(Learner):
         branch = self._current()
         steps = self._steps_of(branch)
         if isinstance(branch, CautiousBranch):
-            usual = min(
-                max(steps / tuning.CAUTIOUS_UPDATES, min(1024, steps / 16)),
-                16_384 * self.size.scale,
-            )
+            usual = max(steps / tuning.CAUTIOUS_UPDATES, min(1024, steps / 16))
+            usual = min(usual, tuning.MOST_BATCH * self.size.scale)
             if branch.warm and not branch.env_steps:
                 branch.continue_from(self.neutral)
         else:
@@ -106,7 +106,7 @@ class PPO(Learner):
         branch = self._current()
         metrics = branch.update(batch, self._progress(branch))
         self.size.observe(batch)
-        if isinstance(branch, CautiousBranch) and self._current() is not branch:
+        if isinstance(branch, CautiousBranch) and self._progress(branch) == 1:
             branch.buffer.columns = []  # every later checkpoint would hold it
         return metrics | {"policy/branch": list(self.shares).index(branch)}
 
@@ -121,16 +121,24 @@ class PPO(Learner):
         if not self.cautious:  # only to see whether sampling beats the greedy policy
             return min(self.steps / 20, 200_000)
         # Playing a tensor env costs a small part of learning from it.
-        return min((0.8 if self.problem.env.branches else 0.2) * self.steps, _MOST_TRIAL_STEPS)
+        if self.problem.env.branches:
+            return min(0.8 * self.steps, _MOST_TRIAL_STEPS)
+        # Long episodes need a larger share before the trials hold a few rare disasters.
+        wanted = _TRIAL_TAIL * float(self.size.length) / tail_share(self.problem.risk)
+        return min(max(wanted, 0.2 * self.steps), 0.45 * self.steps)
 
     def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
+        """The stored policy becomes one branch, and gets all remaining steps."""
         branch = list(self.shares)[1 if self.cautious else 0]
         branch.policy.load_state_dict(agent.policy.state_dict())
         branch.env_steps.fill_(env_steps)
+        branch.inherited.fill_(1)
         if isinstance(branch, CautiousBranch):
             branch.objective.start_at(*agent.plan.contexts[0])
 
     def _steps_of(self, branch: Branch) -> int:
+        if branch.inherited:
+            return self.steps
         return max(1, round(self.steps * self.shares[branch] / sum(self.shares.values())))
 
     def _progress(self, branch: Branch) -> float:
@@ -138,7 +146,8 @@ class PPO(Learner):
 
     def _current(self) -> Branch:
         """The first that has not had its share of the steps."""
-        return next((x for x in self.shares if self._progress(x) < 1), list(self.shares)[-1])
+        branches = [x for x in self.shares if x.inherited] or list(self.shares)
+        return next((x for x in branches if self._progress(x) < 1), branches[-1])
 
     def _trained(self) -> list[Branch]:
         return [branch for branch in self.shares if branch.env_steps] or [self.neutral]

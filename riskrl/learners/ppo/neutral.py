@@ -1,6 +1,7 @@
 """The branch that minimises the mean: plain PPO, with a bonus for rarely seen observations."""
 
 import torch
+from torch import Tensor
 
 from riskrl.data.batch import Batch
 from riskrl.learners.base import NEUTRAL, Candidate
@@ -18,7 +19,7 @@ from riskrl.problem import Problem
 class NeutralBranch(Branch):
     def __init__(self, problem: Problem, policy: Policy, settings: Settings) -> None:
         super().__init__(NEUTRAL, problem, policy, settings)
-        self.policy.set_memory_gates(0, 0)
+        self.policy.set_memory_gates(0, 0)  # the mean needs no memory of the costs
         self.novelty = Novelty(*policy.observed_features())
 
     def actor(self, episodes: int) -> Actor:
@@ -32,23 +33,22 @@ class NeutralBranch(Branch):
 
     def _learn(self, batch: Batch, progress: float) -> dict[str, float]:
         policy, problem = self.policy, self.problem
-        markov = policy.markov_inputs(batch.obs, batch.time)
+        contexts = batch.cost.new_zeros(len(batch.final_obs), CONTEXT_SIZE)
+        steps = Episodes.of(batch, policy.head, contexts, problem.discount)
+        inputs = policy.inputs(steps.obs, steps.time, steps.cost_so_far, steps.context[:, 1])
         if progress == 0:  # harmless only now, while the policy ignores its inputs
-            policy.encoder.fit(markov)
-        rows = self._targets(batch, progress)
+            policy.encoder.fit(inputs)
+        rows = self._targets(steps, inputs, progress)
         # A tensor env's steps cost next to nothing, so fresh ones beat a second pass.
         for _ in range(self.settings.epochs or (1 if problem.env.branches else 3)):
             metrics = self._sweep(rows, torch.randperm(len(batch), device=problem.device), progress)
         if progress > 0:
-            policy.encoder.fit(markov)
+            policy.encoder.fit(inputs)
         return metrics
 
     @torch.no_grad()
-    def _targets(self, batch: Batch, progress: float) -> Minibatch:
+    def _targets(self, steps: Episodes, inputs: Tensor, progress: float) -> Minibatch:
         policy, critic, discount = self.policy, self.critic, self.problem.discount
-        contexts = batch.cost.new_zeros(len(batch.final_obs), CONTEXT_SIZE)
-        steps = Episodes.of(batch, policy.head, contexts, discount)
-        inputs = policy.inputs(steps.obs, steps.time, steps.cost_so_far, steps.context[:, 1])
         features, cost = policy.encoder(inputs), steps.cost
         values, trace = critic.values(features), self._trace(tuning.TRACE, progress)
         if (fading := 1 - progress / tuning.NOVELTY_UNTIL) > 0:

@@ -1,13 +1,16 @@
-"""The numbers of `ppo` that are not keys. `scripts/ablations.py` shows what each is worth."""
+"""The numbers of `ppo` that are not keys. docs/methods.md gives the reasons."""
 
 # The steps of the cautious branches, for each step of the mean's.
 COLD_STEPS, WARM_STEPS = 0.8, 0.4
 
 # Every branch.
+SHORT_EPISODE = 6  # steps; within so few, the critic's errors cannot pile up
 MINIBATCH = 512  # steps, within 8 to 16 minibatches a pass
 TRACE = 0.9  # the λ of the advantages, at most
 TARGET_KL = 0.02  # the actor slows down while a pass moves it further
 BOUND_PENALTY = 0.1  # on outputs so far beyond a bound that sampling would never return
+PACE_STEP, LEAST_PACE = (0.5, 1.2), 0.01  # the range of a pass's change in that, and its floor
+LENGTH_PACE = 0.3  # of the running episode length, per batch
 SCALE_PACE = 0.05  # of running scales, per pass
 BETA2 = 0.999  # a long memory, so that Adam does not shrink the rare batch with a disaster
 
@@ -16,7 +19,6 @@ NOVELTY_UNTIL = 0.4  # the share of the branch's steps over which the bonus fade
 
 # The cautious branches: their targets,
 COLD_TRACE = 0.2  # each further step adds the noise of another rare disaster
-CRITIC_HOPS = 6  # bootstraps in which the critic's λ-returns span an episode
 MEAN_WEIGHT = 0.003  # of the mean in the loss; it breaks ties
 SLOPE_FLOOR = 0.4  # in usual slopes; bounds the weight of states that seem safe
 WIDTH_FLOOR = 0.5  # in usual slopes; a width that seems to have no effect is still learnt
@@ -24,6 +26,7 @@ MOST_SURPRISE = 30.0  # bounds the loss's TD error, in TD errors of the mean per
 
 # their replay,
 CAUTIOUS_UPDATES = 60  # the fewest batches of a branch
+MOST_BATCH = 16_384  # steps, on a CPU
 PASSES = (2, 6)  # for each batch; the fewest where steps are cheap or features many
 PASS_WORK = 1200  # passes times features
 FULL_RATE_PASSES = 1.6  # with more, the actor's rate falls in proportion
@@ -32,8 +35,12 @@ REPLAY_WINDOW = 0.8  # the newest share of the branch's batches
 KEPT_BUDGETS = 0.4  # the share of replayed episodes that keep their own context
 MOST_RATIO = 6.0  # importance ratios are truncated here
 LEARNT_SHARE = 0.5  # of the replayed steps, drawn by the size of their advantage
+PRIORITY_FLOORS = (0.5, 0.1)  # of a step: in proportion to its weight, and flat
 
 # and their policy.
+FIT_UNTIL = 0.5  # the share of the branch's steps after which its inputs keep their scales
 MEMORY_GAIN = 2.5  # the excess ranges widely, and the policy must turn within a small part of it
 GATE_RAMP = 0.2  # the share of the warm branch's steps over which it comes to see the excess
+WARM_LOG_STD = -1.0  # the least with which the warm branch begins
+LOG_STD_RANGE = (-5.0, 2.0)
 NOISE_SPEED = 10.0  # how much faster than the network a Gaussian's deviation learns

@@ -31,7 +31,7 @@ class Episodic(RegretLearner):
     needs: ClassVar[tuple[str, ...]] = ("discrete actions", "a finite env")
     measures = "monotone and cash-additive"
     usual_scale = 0.02
-    # From the usual scale up, the radius spans at least so many standard errors and so many outcomes.
+    # From the usual scale up, the radius spans at least so many standard errors and outcomes.
     least_radius = 1.0, 1.0
 
     def __init__(
