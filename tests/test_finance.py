@@ -13,7 +13,7 @@ from riskrl import CVaR, Hedging, Portfolio
 from riskrl.collectors.source import EnvSource
 from riskrl.evaluation.baselines import baselines_of
 from riskrl.problem import Problem
-from riskrl.report.evaluation import appraisal
+from riskrl.report.evaluation import evaluation_text
 from tests.toys import Target, same_weights
 
 train = partial(riskrl.train, quiet=True, eval_episodes=20_000)
@@ -71,7 +71,7 @@ def test_the_backtest_matches_a_hand_calculation_and_names_a_winning_baseline():
     even = report["paths"]["equal weights"]
     assert even["wealth"] == pytest.approx(wealth, rel=1e-5) and report["episodes"] == 20
     assert even["drawdown"] == pytest.approx(max(1 - path / np.maximum.accumulate(path)), rel=1e-5)
-    assert "A baseline wins: equal weights" in appraisal(report) and len(report["plots"]) == 2
+    assert "A baseline wins: equal weights" in evaluation_text(report) and len(report["plots"]) == 2
 
 
 def test_a_limit_is_met_closely_with_cash():

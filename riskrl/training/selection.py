@@ -75,27 +75,31 @@ def _race(source: EnvSource, agents: list[Agent], seeded: int, steps: float) -> 
     rounds = max(1 + (len(agents) > 2), (len(agents) - 1).bit_length() - 1)
     totals = trial(source, agents, steps / rounds)
     for _ in range(rounds - 1):
-        safe = sorted(_ranking(risk, agents[:seeded], totals[:seeded])[: max(_SEEDED, seeded - 1)])
-        kept = [*safe, *_ranking(risk, agents, totals)[: max(2, len(agents) // 2)]]
-        kept, seeded = list(dict.fromkeys(kept)), len(safe)
+        order = _scores(risk, agents, totals, seeded).argsort(stable=True).tolist()
+        safe = sorted([i for i in order if i < seeded][: max(_SEEDED, seeded - 1)])
+        kept, seeded = list(dict.fromkeys([*safe, *order[: max(2, len(order) // 2)]])), len(safe)
         agents = [agents[i] for i in kept]
         totals = torch.cat([totals[kept], trial(source, agents, steps / rounds)], 1)
 
-    best = _ranking(risk, agents, totals)[0]
-    gaps = [difference(risk, row, totals[best]) for row in totals]
+    scores = _scores(risk, agents, totals, seeded)
+    best = int(scores.argmin())
     equals = [
-        i for i, gap in enumerate(gaps) if gap.value <= _EQUAL * gap.error and agents[i].plan.greedy
+        i
+        for i, row in enumerate(totals)
+        if scores[i] - scores[best] <= _EQUAL * difference(risk, row, totals[best]).error
     ]
-    return agents[min([best, *equals], key=lambda i: float(totals[i].mean()))]
+    return agents[min(equals, key=lambda i: float(totals[i].mean()))]
 
 
-def _ranking(risk: Risk, agents: list[Agent], totals: Tensor) -> list[int]:
-    """Best first. A plan that samples its actions must be better by a standard error."""
-    scores = (risk(totals) + _TIE * totals.mean(1)).tolist()
-    for i, agent in enumerate(agents):
-        if not agent.plan.greedy:
-            scores[i] += estimate(risk, totals[i]).error
-    return sorted(range(len(agents)), key=scores.__getitem__)
+def _scores(risk: Risk, agents: list[Agent], totals: Tensor, seeded: int) -> Tensor:
+    """Each risk plus its standard error. A plan that is not seeded, or that samples its actions,
+    must also be ahead by what one unseen disaster would cost it."""
+    found = [estimate(risk, row) for row in totals]
+    disaster = float((totals.amax(1) - totals.median(1).values).max())
+    unseen = disaster / (totals.shape[1] * tail_share(risk))
+    margins = [unseen * (i >= seeded or not x.plan.greedy) for i, x in enumerate(agents)]
+    scores = [x.value + x.error + margin for x, margin in zip(found, margins, strict=True)]
+    return totals.new_tensor(scores) + _TIE * totals.mean(1)
 
 
 def _menu(

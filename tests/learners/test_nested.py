@@ -44,10 +44,12 @@ def test_the_dynamic_policy_gradient_matches_finite_differences(risk):
 
 @pytest.mark.parametrize(("critic", "steps"), [("branching", 400_000), ("one_transition", 40_000)])
 def test_both_critics_find_the_cautious_policy_of_an_endless_problem(critic, steps):
-    agent = train(Tabular(*TINY), CVaR(0.3), discount=0.8, learner={"critic": critic}, steps=steps)
+    env = Tabular(*TINY, start=[1 / 3] * 3)  # so that the action in every state matters
+    agent = train(env, CVaR(0.3), discount=0.8, learner={"critic": critic}, steps=steps)
     assert [agent.act(state, reward) for state, reward in [(0, 0), (1, 99), (2, -99)]] == [0, 0, 1]
-    assert agent.result["risk"] == pytest.approx(1.9) and agent.result["gap"] < 1e-9
-    assert agent.result["static"]["risk"] < 1.9 and (agent.folder / "plots/policy.png").exists()
+    assert agent.result["risk"] == pytest.approx((1.9 + 2.0 + 3.0142857143) / 3)
+    assert agent.result["gap"] < 1e-9
+    assert agent.result["static"]["risk"] < 3.0142 and (agent.folder / "plots/policy.png").exists()
 
 
 @pytest.mark.parametrize(("critic", "steps"), [("branching", 4e5), ("one_transition", 25_000)])

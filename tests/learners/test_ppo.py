@@ -140,7 +140,7 @@ def test_a_flat_tail_does_not_stall_it_in_any_units(risk, scale):
 
 def test_a_small_sure_gain_beats_a_large_mean():
     # Swimming has a mean of -3.4 and scores about -0.045.
-    assert train("river_swim", CVaR(0.2), steps=1_500_000).result["risk"] == pytest.approx(-0.1)
+    assert train("river_swim", CVaR(0.2), steps=600_000).result["risk"] == pytest.approx(-0.1)
 
 
 def test_one_cvar_run_serves_other_tails():

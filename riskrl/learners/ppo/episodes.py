@@ -26,6 +26,7 @@ class Episodes(NamedTuple):
     update: Tensor  # the number of the batch that it came in
 
     @classmethod
+    @torch.no_grad()
     def of(cls, batch: Batch, head: Head, contexts: Tensor, discount: float) -> "Episodes":
         sample, cost = batch.extras["sample"], batch.cost[:, MAIN]
         log_prob = head.log_prob_and_entropy(batch.extras["outputs"].T, sample)[0].float()
