@@ -88,10 +88,10 @@ def _chooser(model: Model, policy: Any) -> Chooser:
             raise unknown("policy", policy, _BASELINES)
         return _BASELINES[policy](model)
 
-    def choose(time: int, states: Tensor, spent: Tensor) -> Tensor:
+    def choose(time: int, states: Tensor, cost_so_far: Tensor) -> Tensor:
         seen = model.table.observation[states]
         if callable(policy):
-            choice = as_floats("policy", policy(time, seen, spent)).double()
+            choice = as_floats("policy", policy(time, seen, cost_so_far)).double()
         else:
             actions = as_floats("policy", policy)
             try:

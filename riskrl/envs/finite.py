@@ -68,8 +68,10 @@ class FiniteEnv(Env):
                 torch.arange(actions).repeat(len(frontier)),
             )
             chance, states, cost, done, spread = self.outcomes(*pairs)
-            going = chance > 0 if done is None else (chance > 0) & ~done
-            successor = torch.full(chance.shape, END).masked_scatter(going, number(states[going]))
+            not_done = chance > 0 if done is None else (chance > 0) & ~done
+            successor = torch.full(chance.shape, END).masked_scatter(
+                not_done, number(states[not_done])
+            )
             blocks.append((chance, successor, cost, 0 * cost if spread is None else spread))
 
         # A state first met at the horizon is never acted in, so it needs no row.

@@ -33,10 +33,10 @@ class Distribution:
 def policy_distribution(model: Model, choose: Chooser) -> Distribution:
     states = model.layers[0]
     mass = model.table.start[states]
-    spent, ended, error = torch.zeros_like(mass), [], 0.0
+    cost_so_far, ended, error = torch.zeros_like(mass), [], 0.0
     most = _OUTCOMES_IN_ALL // max(len(model.layers), 10)
     for time in range(len(model.layers)):
-        pairs, paid, flow = _choices(model, choose, time, states, spent, mass)
+        pairs, paid, flow = _choices(model, choose, time, states, cost_so_far, mass)
         if (outcomes := int(model.fan_out[pairs].sum())) > most:
             pairs, paid, flow, moved = _pooled(pairs, paid, flow, len(pairs) * most // outcomes)
             error += moved
@@ -44,25 +44,25 @@ def policy_distribution(model: Model, choose: Chooser) -> Distribution:
         mass = flow[edges.row] * edges.chance
         error += float(mass @ edges.slack)
         atoms = most * len(states) / outcomes  # as many as the next step can be expected to follow
-        states, spent, mass, moved = _pooled(
+        states, cost_so_far, mass, moved = _pooled(
             edges.successor, paid[edges.row] + edges.cost, mass, atoms
         )
         error += moved
-        ended.append((spent[states == END], mass[states == END]))
-        going = (states != END) & (mass > _NEGLIGIBLE)
-        states, spent, mass = states[going], spent[going], mass[going]
+        ended.append((cost_so_far[states == END], mass[states == END]))
+        not_done = (states != END) & (mass > _NEGLIGIBLE)
+        states, cost_so_far, mass = states[not_done], cost_so_far[not_done], mass[not_done]
         if not len(states):
             break
     return _joined(ended, error)
 
 
 def _choices(
-    model: Model, choose: Chooser, time: int, states: Tensor, spent: Tensor, mass: Tensor
+    model: Model, choose: Chooser, time: int, states: Tensor, cost_so_far: Tensor, mass: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The state-action pairs that the policy takes, with their costs so far and their chances."""
-    flow = mass.unsqueeze(-1) * choose(time, states, spent)
+    flow = mass.unsqueeze(-1) * choose(time, states, cost_so_far)
     atom, action = (flow > _NEGLIGIBLE).nonzero().T
-    return states[atom] * model.actions + action, spent[atom], flow[atom, action]
+    return states[atom] * model.actions + action, cost_so_far[atom], flow[atom, action]
 
 
 def mixture(parts: Sequence[Distribution], shares: Sequence[float]) -> Distribution:
@@ -79,21 +79,22 @@ def _joined(atoms: list[tuple[Tensor, Tensor]], error: float) -> Distribution:
 
 
 def _pooled(
-    states: Tensor, spent: Tensor, mass: Tensor, most: float = math.inf
+    states: Tensor, cost_so_far: Tensor, mass: Tensor, most: float = math.inf
 ) -> tuple[Tensor, Tensor, Tensor, float]:
     """Equal atoms, or close ones if there are too many, at their mean; and how far they moved."""
-    number, count = merge(states, spent, 1e-12 * float(spent.abs().max()) or 1.0)
-    rounded = count > most and spent.min() < spent.max()
+    number, count = merge(states, cost_so_far, 1e-12 * float(cost_so_far.abs().max()) or 1.0)
+    rounded = count > most and cost_so_far.min() < cost_so_far.max()
     if rounded:  # levels are finest where the mass is, and each state gets at least a few
-        deviation = spent - mass @ spent / mass.sum()
+        deviation = cost_so_far - mass @ cost_so_far / mass.sum()
         place = (deviation / (mass @ deviation.abs() / mass.sum()).clamp(min=1e-100)).asinh()
         levels = max(most / len(states.unique()), 16)
         number, count = merge(states, place, float(place.max() - place.min()) / levels)
     total = mass.new_zeros(count).index_add(0, number, mass)
-    anchor = mass.new_zeros(count).scatter_(0, number, spent)  # keeps equal costs exact
+    anchor = mass.new_zeros(count).scatter_(0, number, cost_so_far)  # keeps equal costs exact
     mean = (
         anchor
-        + torch.zeros_like(total).index_add(0, number, mass * (spent - anchor[number])) / total
+        + torch.zeros_like(total).index_add(0, number, mass * (cost_so_far - anchor[number]))
+        / total
     )
-    moved = float(mass @ (spent - mean[number]).abs()) if rounded else 0.0
+    moved = float(mass @ (cost_so_far - mean[number]).abs()) if rounded else 0.0
     return states.new_zeros(count).scatter_(0, number, states), mean, total, moved

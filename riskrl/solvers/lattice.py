@@ -25,9 +25,12 @@ _FEWEST_POINTS, _TRIAL_POINTS = 64, 256
 
 
 def lattice_optimum(model: Model, form: Shortfall) -> Solution:
-    passes = _Passes(model, form)
+    most_outcomes = _WORK // _FEWEST_POINTS
+    pairs = sum(map(len, model.layers)) * model.actions  # each has an outcome; quick to count
+    check_size("outcomes or more over the horizon", pairs, most_outcomes)
     counts = [int(model.fan_out[model.pairs(states)].sum()) for states in model.layers]
-    check_size("outcomes over the horizon", sum(counts), _WORK // _FEWEST_POINTS)
+    check_size("outcomes over the horizon", sum(counts), most_outcomes)
+    passes = _Passes(model, form)
     widest = max(map(len, model.layers)) * model.actions
     most = max(_FEWEST_POINTS, min(_WORK // sum(counts), _MOST_CELLS // widest, 100_000))
     costs = model.table.cost[model.table.chance > 0]

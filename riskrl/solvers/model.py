@@ -109,8 +109,8 @@ def weighted_sums(values: Tensor, source: Tensor, weight: Tensor, row: Tensor) -
     return embedding_bag(source, values, starts, mode="sum", per_sample_weights=weight)
 
 
-def merge(states: Tensor, spent: Tensor, resolution: float) -> tuple[Tensor, int]:
+def merge(states: Tensor, cost_so_far: Tensor, resolution: float) -> tuple[Tensor, int]:
     """Number the distinct (state, cost so far) pairs. Returns each one's number, and the count."""
-    levels, level = (spent / resolution).round().unique(return_inverse=True)
+    levels, level = (cost_so_far / resolution).round().unique(return_inverse=True)
     keys, number = (states * len(levels) + level).unique(return_inverse=True)
     return number, len(keys)

@@ -24,19 +24,19 @@ Tree = list[tuple[Edges, Tensor]]
 def unroll(model: Model) -> Tree | None:
     """None if there are too many nodes, or if some cost is continuous."""
     states = model.layers[0]
-    spent = model.table.start.new_zeros(len(states))
+    cost_so_far = model.table.start.new_zeros(len(states))
     tree, size = [], 0
     for time in range(len(model.layers)):
         pairs = model.pairs(states)
         size += int(model.fan_out[pairs].sum())
         if size > _MOST_EDGES or (edges := model.edges(pairs, time)).slack.any():
             return None
-        after = spent[edges.row // model.actions] + edges.cost
+        after = cost_so_far[edges.row // model.actions] + edges.cost
         node, count = merge(edges.successor, after, 1e-12 * float(after.abs().max()) or 1.0)
         states = node.new_zeros(count).scatter_(0, node, edges.successor)
-        spent = after.new_zeros(count).scatter_(0, node, after)
-        tree.append((edges._replace(successor=node), spent[states == END]))
-        states, spent = states[states != END], spent[states != END]
+        cost_so_far = after.new_zeros(count).scatter_(0, node, after)
+        tree.append((edges._replace(successor=node), cost_so_far[states == END]))
+        states, cost_so_far = states[states != END], cost_so_far[states != END]
     return tree
 
 
