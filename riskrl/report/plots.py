@@ -45,6 +45,9 @@ def _learning(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> Non
     ):
         axes.plot(steps, column(curves, tag), color=colour, linewidth=1, label=label)
         axes.plot(result["env_steps"], result[key], "o", color=colour, label=f"final {key}")
+    branches = np.array([row.get("policy/branch", 0) for row in curves["history"]])
+    for i, start in enumerate(steps[1:][np.diff(branches) != 0]):
+        axes.axvline(start, color="lightgrey", zorder=0, label=None if i else "next branch")
     if neutral := result.get("neutral"):
         axes.axhline(neutral["risk"], color="grey", linestyle="--", label="risk-neutral's risk")
     if result["optimum"] is not None:

@@ -79,7 +79,8 @@ def test_replay_draws_costly_episodes_often_and_weights_them_back():
     cost, weight = torch.tensor([[1, 2, 50, 3, 4, 5, 99], [1, 1, 0.1, 1, 1, 1, 1]])
     ones, context = torch.ones(7), torch.zeros(7, 2)
     buffer.add(Episodes(ones, time, ones, cost, last, ones, ones, context, weight, ones))
-    drawn = replayed(buffer, torch.ones(1200, 2))
+    assert len(replayed(buffer, torch.ones(1200, 2), steps=100).cost) < 160
+    drawn = replayed(buffer, torch.ones(1200, 2), steps=2000)
     assert drawn.time[drawn.last.roll(1)].eq(0).all() and drawn.cost.eq(50).sum() == 1000
     assert (drawn.weight @ drawn.cost).item() / 1200 == pytest.approx((3 + 50 + 12) / 3)
 

@@ -90,7 +90,7 @@ class CautiousBranch(Branch):
         objective, count = self.objective, self._exploring
         self._remember(batch, progress)
         for _ in range(self.passes):
-            rows = self._targets(replayed(self.buffer, objective.draw(count)), progress)
+            rows = self._targets(replayed(self.buffer, objective.draw(count), len(batch)), progress)
             with _faster_noise(self.policy.head):
                 metrics = self._sweep(*_by_surprise(rows), progress)
         first = batch.obs[batch.starts[:_FIRST_STATES]]

@@ -10,6 +10,8 @@ from riskrl.data.replay import ReplayBuffer
 from riskrl.learners.ppo import tuning
 from riskrl.policies.heads import Head
 
+_MOST_OVERRUN = 1.5
+
 
 class Episodes(NamedTuple):
     """A row a step, with episodes laid end to end."""
@@ -45,8 +47,9 @@ def stratified(weights: Tensor, count: int) -> Tensor:
     return torch.searchsorted(mass[:-1], levels * mass[-1], right=True)
 
 
-def replayed(buffer: ReplayBuffer, contexts: Tensor) -> Episodes:
-    """One stored episode for each of `contexts`, most of them relabelled with it.
+def replayed(buffer: ReplayBuffer, contexts: Tensor, steps: int) -> Episodes:
+    """One stored episode for each of `contexts`, or fewer if they would far exceed `steps`.
+    Most are relabelled with their new context.
 
     Recent episodes are drawn more often. So are costly ones, which are weighted back: each pass
     then holds its share of rare disasters, and no single one jolts the networks.
@@ -57,6 +60,8 @@ def replayed(buffer: ReplayBuffer, contexts: Tensor) -> Episodes:
     newest, age = stored.update[0], stored.update[0] - stored.update[ends - 1]
     recency = (age + 1).rsqrt() * (age <= tuning.REPLAY_WINDOW * newest)
     priority = recency / stored.weight[ends - 1]
+    room = _MOST_OVERRUN * steps * priority.sum() / (priority * lengths).sum()
+    contexts = contexts[: int(room) + 1]
     picks = stratified(priority, len(contexts))
 
     lengths = lengths[picks]

@@ -91,8 +91,10 @@ class PPO(Learner):
         if isinstance(branch, CautiousBranch):
             usual = max(steps / tuning.CAUTIOUS_UPDATES, min(1024, steps / 16))
             usual = min(usual, tuning.MOST_BATCH * self.size.scale)
-            if branch.warm and not branch.env_steps:
-                branch.continue_from(self.neutral)
+            if not branch.env_steps:  # its episodes will not be as long as the last branch's
+                self.size.length.fill_(self.neutral.length if branch.warm else self.problem.horizon)
+                if branch.warm:
+                    branch.continue_from(self.neutral)
         else:
             usual = max(steps / 300, min(2048, steps / 16))
             if self.problem.env.branches:  # in smaller batches, an update's fixed costs would rule
