@@ -15,6 +15,7 @@ from riskrl.learners.optim import Adam, stepper_for
 from riskrl.learners.ppo import tuning
 from riskrl.learners.ppo.branch import Branch, Settings
 from riskrl.learners.ppo.cautious import CautiousBranch
+from riskrl.learners.ppo.early import EarlyPolicy
 from riskrl.learners.ppo.neutral import NeutralBranch
 from riskrl.policies.actor import Actor
 from riskrl.policies.agent import Agent
@@ -72,6 +73,7 @@ class PPO(Learner):
             for warm, share in ((False, tuning.COLD_STEPS), (True, tuning.WARM_STEPS)):
                 self.shares[CautiousBranch(warm, problem, policy, settings)] = share
         self.cautious = nn.ModuleList(list(self.shares)[1:])
+        self.early = EarlyPolicy(policy)
 
     def default_steps(self) -> int:
         """The mean's branch gets those of a run for the mean, and so repeats that run."""
@@ -106,7 +108,10 @@ class PPO(Learner):
 
     def update(self, batch: Batch, progress: float) -> dict[str, float]:
         branch = self._current()
-        metrics = branch.update(batch, self._progress(branch))
+        metrics = branch.update(batch, own := self._progress(branch))
+        cold = isinstance(branch, CautiousBranch) and not branch.warm
+        if cold and own < tuning.EARLY <= self._progress(branch):
+            self.early.keep(branch.candidate())
         self.size.observe(batch)
         if isinstance(branch, CautiousBranch) and self._progress(branch) == 1:
             branch.buffer.columns = []  # every later checkpoint would hold it
@@ -117,7 +122,7 @@ class PPO(Learner):
         return Agent(branch.policy, branch.plan(), self.problem.discount)
 
     def candidates(self) -> list[Candidate]:
-        return [branch.candidate() for branch in self._trained()]
+        return [branch.candidate() for branch in self._trained()] + self.early.candidates()
 
     def trial_steps(self) -> float:
         if not self.cautious:  # only to see whether sampling beats the greedy policy

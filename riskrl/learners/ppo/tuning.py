@@ -38,6 +38,7 @@ LEARNT_SHARE = 0.5  # of the replayed steps, drawn by the size of their advantag
 PRIORITY_FLOORS = (0.5, 0.1)  # of a step: in proportion to its weight, and flat
 
 # and their policy.
+EARLY = 0.03  # the share of the cold branch's steps at which a copy is kept
 FIT_UNTIL = 0.5  # the share of the branch's steps after which its inputs keep their scales
 MEMORY_GAIN = 2.5  # the excess ranges widely, and the policy must turn within a small part of it
 GATE_RAMP = 0.2  # the share of the warm branch's steps over which it comes to see the excess
