@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -23,6 +22,7 @@ from riskrl.training.build import make_env
 
 TAIL = CVaR(0.1)
 TWINS = {"Courier-v0": "courier", "SpeedLimit-v0": "speed_limit"}  # the same, and quicker to play
+NAMES = {twin: name for name, twin in TWINS.items()}
 
 
 def binomial_cvar(trials: int, chance: float, loss: float, gain: float) -> float:
@@ -53,39 +53,42 @@ KNOWN = {
 RISKS = {"Rare-v0": CVaR(0.01)} | {f"{name}-v0": CVaR(x.tail) for name, x in listed.NEW.items()}
 
 
-@functools.cache
-def fresh_costs(env: str, folder: str) -> torch.Tensor:
+def fresh_costs(env: str, agent: riskrl.Agent) -> torch.Tensor:
     """On the same draws for every run."""
     with contextlib.closing(make_env(TWINS.get(env, env))) as world:
-        steps = 4e6 if world.branches else 1e6 if env in KNOWN else 2e5
+        steps = 4e6 if world.branches else 1e6
         problem = Problem(world, Mean())
         torch.manual_seed(2**31)
         count = min(100_000, max(300, int(steps / problem.horizon)))
-        return EnvSource(problem).play(riskrl.load(folder), count).costs
-
-
-def risk_of(risk: riskrl.Risk, row: Row, agent: riskrl.Agent) -> float:
-    return risk(fresh_costs(row.env(), str(agent.folder))).item()
+        return EnvSource(problem).play(agent, count).costs
 
 
 def gap_closed(row: Row, agent: riskrl.Agent) -> float:
-    optimum, neutral = KNOWN[row.env()]()
-    return 100 * (neutral - risk_of(row.risk, row, agent)) / (neutral - optimum)
+    optimum, neutral = KNOWN[NAMES.get(row.env(), row.env())]()
+    reached = row.risk(fresh_costs(row.env(), agent)).item()
+    return 100 * (neutral - reached) / (neutral - optimum)
+
+
+# The run's neutral branch repeats a run for the mean, and is scored on the same fresh draws.
+BESIDE_NEUTRAL = {
+    "risk": lambda _, agent: agent.result["risk"],
+    "the neutral policy's": lambda _, agent: agent.result["neutral"]["risk"],
+    "its mean": lambda _, agent: agent.result["neutral"]["mean"],
+    "surely worse by": lambda _, agent: max(0, agent.result["neutral"]["interval"][0]),
+}
 
 
 def rows(*envs: str, risks: tuple[riskrl.Risk, ...] = (), **settings: object) -> Iterator[Row]:
-    """A known optimum gives the gap closed. Otherwise the yardstick is a run for the mean."""
+    """A known optimum gives the gap closed. Otherwise the yardstick is the risk-neutral policy."""
     for env in envs:
         for risk in risks or (RISKS.get(env, TAIL),):
-            kind, named = type(risk).__name__, partial(str, env)
             length = "".join(f" {value}" for value in settings.values())
-            name, judge = f"{env}{length} {kind}", partial(risk_of, risk)
+            name, named = f"{env}{length} {type(risk).__name__}", partial(str, env)
             if env in KNOWN and not risks:
                 yield Row(f"{name}, gap closed", named, risk, gap_closed, settings)
                 continue
-            yield Row(name, named, risk, judge, settings, worst=max)
-            if not settings:
-                yield Row(f"{env} Mean, its {kind}", named, Mean(), judge, worst=max)
+            for figure, judge in BESIDE_NEUTRAL.items():
+                yield Row(f"{name}, {figure}", named, risk, judge, settings, worst=max)
 
 
 ROADS = [f"{road}Road{n}-v0" for road in ("Noisy", "Long") for n in (50, 200, 1000)]

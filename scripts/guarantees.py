@@ -53,7 +53,7 @@ def widths():
     counts = [100, 300, 1000, 3000, 10_000, 30_000]
     for axes, risk in zip(panels, (CVaR(0.05), Entropic(5)), strict=True):
         for i, method in enumerate(
-            ("glc", "llc", "dkw", "band", "betting")[: 4 + (risk.watched == 1)]
+            ("glc", "llc", "dkw", "band", "betting")[: 4 + (risk.deciding_tail == 1)]
         ):
             mean = [
                 np.mean(
@@ -65,7 +65,12 @@ def widths():
                 for n in counts
             ]
             axes.loglog(
-                counts, mean, "o-", color=f"C{i}", markersize=3, label=method * (risk.watched == 1)
+                counts,
+                mean,
+                "o-",
+                color=f"C{i}",
+                markersize=3,
+                label=method * (risk.deciding_tail == 1),
             )
             print(f"{risk} {method}: {mean[2]:.4f} at n = 1,000")
         axes.set(title=str(risk), xlabel="sample size", ylabel="width")

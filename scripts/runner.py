@@ -17,6 +17,7 @@ from pathlib import Path
 import filelock
 
 import riskrl
+from riskrl.learners.ppo import tuning
 
 SECTIONS: dict[str, list["Row"]] = {}
 
@@ -33,6 +34,7 @@ class Row:
     baseline: float | None = None
     seeds: list[int] | None = None
     worst: Callable = min
+    tuning: dict = field(default_factory=dict)  # constants of `ppo` to replace
 
 
 def exact_risk(row: Row, policy: object) -> float:
@@ -52,6 +54,7 @@ def gap_closed(row: Row, agent: riskrl.Agent, optimum: float | None = None) -> f
 
 
 def train(row: Row, seed: int, folder: Path) -> None:
+    vars(tuning).update(row.tuning)
     start = time.perf_counter()
     if folder.exists():
         riskrl.resume(folder, quiet=True)

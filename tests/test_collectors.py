@@ -16,7 +16,7 @@ from riskrl.collectors.source import EnvSource
 from riskrl.config import presets
 from riskrl.data.replay import Transitions
 from riskrl.envs.base import draw_noise
-from riskrl.envs.native import NativeCopies
+from riskrl.envs.native import NativeEnvs
 from riskrl.policies.actor import Plan, PolicyActor
 from riskrl.problem import Problem
 from riskrl.seeding import Stream, seeded
@@ -106,7 +106,7 @@ def test_looking_seldom_at_who_has_ended_changes_nothing(patience, count, seed):
 @given(st.integers(0, 99))
 def test_a_native_vector_env_plays_what_copies_play_from_its_states(seed):
     env = GymEnv("CartPole-v1", {"max_episode_steps": 12})
-    assert isinstance(env.copies(20), NativeCopies)
+    assert isinstance(env.copies(20), NativeEnvs)
     episodes, steps = by_episode(env, 20, seed)
     plain = gymnasium.make("CartPole-v1", max_episode_steps=12)
     for episode, total in enumerate(episodes.costs):

@@ -10,7 +10,7 @@ import torch
 
 from riskrl.checks import number, whole
 from riskrl.collectors.source import EnvSource
-from riskrl.config import recipes
+from riskrl.config import nodes
 from riskrl.data.spaces import categories
 from riskrl.envs.builtin.hedging import Hedging
 from riskrl.evaluation import evaluate as evaluation
@@ -106,8 +106,8 @@ def _measure_table(
     usual = [Mean(), CVaR(0.05), VaR(0.05), MeanSemideviation()]
     measures: dict[object, Risk] = {}
     for risk in (problem.risk, Mean(), *problem.measures[1:], *(risks or usual)):
-        recipe = str(recipes.describe(risk))
-        measures[id(risk) if "_unnamed_" in recipe else recipe] = risk
+        node = str(nodes.describe(risk))
+        measures[id(risk) if "_unnamed_" in node else node] = risk
     names = told_apart(list(map(str, measures.values())))
     return [
         {**scored(risk, costs, problem.support, level), "measure": name}

@@ -50,8 +50,8 @@ def nested_risk(env: Any, risk: Any, policy: Any, discount: float | None = None)
             return exact.nested(problem, policy).optimum
         if callable(policy) and (market := exact.on_grid(problem)):
 
-            def trader(time: int, seen: Tensor) -> Tensor:
-                return as_floats("policy", policy(time, seen, 0 * seen[:, 0])).double()
+            def trader(time: int, obs: Tensor) -> Tensor:
+                return as_floats("policy", policy(time, obs, 0 * obs[:, 0])).double()
 
             return grid_value(market, problem.risk, problem.discount, trader).optimum
         model = exact.stepwise(problem)
@@ -89,13 +89,13 @@ def _chooser(model: Model, policy: Any) -> Chooser:
         return _BASELINES[policy](model)
 
     def choose(time: int, states: Tensor, cost_so_far: Tensor) -> Tensor:
-        seen = model.table.observation[states]
+        obs = model.table.observation[states]
         if callable(policy):
-            choice = as_floats("policy", policy(time, seen, cost_so_far)).double()
+            choice = as_floats("policy", policy(time, obs, cost_so_far)).double()
         else:
             actions = as_floats("policy", policy)
             try:
-                choice = (actions[time] if actions.ndim == 2 else actions)[seen[:, 0].long()]
+                choice = (actions[time] if actions.ndim == 2 else actions)[obs[:, 0].long()]
             except IndexError:
                 raise ValueError("the policy needs an action for each time and state") from None
         if choice.ndim == 1:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from riskrl.checks import number, span, unknown, whole
-from riskrl.config import recipes
+from riskrl.config import nodes
 from riskrl.learners.bandits.rules import Rule
 from riskrl.learners.bandits.tally import Tally
 from riskrl.training import store
@@ -66,7 +66,7 @@ class Bandit:
         rule = self._rule
         data = {
             "format": store.FORMAT,
-            "settings": recipes.describe(
+            "settings": nodes.describe(
                 {
                     "arms": self.arms,
                     "risk": rule.risk,

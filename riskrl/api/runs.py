@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from riskrl.config import recipes
+from riskrl.config import nodes
 from riskrl.learners.base import BaseLearner
 from riskrl.policies.agent import Agent
 from riskrl.policies.export import exported
@@ -49,7 +49,7 @@ def resume(
     with run.owned():
         stored = run.read_config()
         for key, value in changes.items():
-            if key not in _MAY_CHANGE and not recipes.needs_python(stored.get(key)):
+            if key not in _MAY_CHANGE and not nodes.needs_python(stored.get(key)):
                 raise ValueError(
                     f"a resumed run cannot change {key} to {value}, only {', '.join(_MAY_CHANGE)}; "
                     "train a new run instead"
@@ -94,7 +94,7 @@ def load(
 def prepared(
     keys: dict[str, Any], body: Body | None
 ) -> Iterator[tuple[BaseLearner, dict[str, Any]]]:
-    recipes.check_keys("config", Settings, keys)
+    nodes.check_keys("config", Settings, keys)
     settings = Settings(**keys)
     if body is not None:
         given = settings.policy

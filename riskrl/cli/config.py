@@ -75,13 +75,13 @@ def plain_overrides(arguments: list[str]) -> dict[str, Any]:
     return resolved(config)
 
 
-def with_measure(arguments: list[str], recipe: dict[str, Any]) -> tuple[Any, list[str]]:
-    """The measure that risk= names, or else `recipe` with any risk.KEY= set; and the other keys."""
+def with_measure(arguments: list[str], node: dict[str, Any]) -> tuple[Any, list[str]]:
+    """The measure that risk= names, or else `node` with any risk.KEY= set; and the other keys."""
     rest = [x for x in arguments if OVERRIDE.fullmatch(x) and not re.match(r"\+*risk[.=]", x)]
     own = [x for x in arguments if x not in rest]
     if any(x.startswith("risk=") for x in own):
         return (compose(own) or {})["risk"], rest
-    return recipe | plain_overrides(own).get("risk", {}), rest
+    return node | plain_overrides(own).get("risk", {}), rest
 
 
 def choices(key: str, text: str, most: int) -> list[Any] | None:

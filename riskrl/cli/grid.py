@@ -8,7 +8,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from riskrl.cli.config import GROUPS, OVERRIDE, choices, composed, resolved
-from riskrl.config import recipes
+from riskrl.config import nodes
 from riskrl.sweeps.cells import Cell, label
 
 MOST_CELLS = 10_000
@@ -68,7 +68,7 @@ def _without_foreign_keys(configs: list[tuple[dict, dict]], groups: list[str]) -
             for keys, config in configs
             if "_target_" in (config.get(group) or {})
         ]
-        taken = [inspect.signature(recipes.find(part["_target_"])).parameters for _, part in parts]
+        taken = [inspect.signature(nodes.find(part["_target_"])).parameters for _, part in parts]
         known = {key for parameters in taken for key in parameters}
         for (keys, part), parameters in zip(parts, taken, strict=True):
             for key in (known & part.keys()) - parameters.keys():

@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from riskrl.config import presets, recipes
+from riskrl.config import nodes, presets
 from riskrl.policies.heads import HEADS
 from riskrl.training.build import make_risk
 
@@ -25,12 +25,12 @@ def _measures() -> Table:
     table = _table("risk", "keys", "properties", "what it is")
     for name in presets.names("risk"):
         if not presets.complete("risk", name):
-            target = recipes.find(presets.preset("risk", name)["_target_"])
-            wanted = " ".join(recipes.arguments(presets.preset("risk", name)))
+            target = nodes.find(presets.preset("risk", name)["_target_"])
+            wanted = " ".join(nodes.arguments(presets.preset("risk", name)))
             table.add_row(name, wanted, "", _first_line(target))
             continue
         risk = make_risk("risk", name)
-        keys = recipes.arguments(recipes.describe(risk))
+        keys = nodes.arguments(nodes.describe(risk))
         shown = [f"{k}={v}" if isinstance(v, int | float) else k for k, v in keys.items()]
         properties = sorted(risk.axioms()) + ["shortfall"] * (risk.shortfall() is not None)
         table.add_row(name, " ".join(shown), ", ".join(properties), _first_line(risk))
@@ -41,7 +41,7 @@ def _classes(group: str) -> Table:
     table = _table(group, "what it is")
     for name in presets.names(group):
         if target := presets.preset(group, name).get("_target_"):
-            table.add_row(name, _first_line(recipes.find(target)))
+            table.add_row(name, _first_line(nodes.find(target)))
     return table
 
 
@@ -50,7 +50,7 @@ def fits() -> list[list[str]]:
     rows = [["learner", "objective", "measures", "constraint", "needs"]]
     for name in presets.names("learner"):
         if target := presets.preset("learner", name).get("_target_"):
-            kind = recipes.find(target)
+            kind = nodes.find(target)
             abilities = (
                 " or ".join(kind.objectives),
                 kind.measures,

@@ -9,7 +9,7 @@ import torch
 import riskrl
 from riskrl.checks import number, span
 from riskrl.cli.config import compose, plain_overrides, with_measure
-from riskrl.config import presets, recipes
+from riskrl.config import nodes, presets
 from riskrl.evaluation.bounds.scores import scored
 from riskrl.report.evaluation import evaluation_text, measure_table
 from riskrl.report.summary import plus_or_minus
@@ -22,7 +22,7 @@ Answer = tuple[dict[str, Any], str]  # for a program, and for a person
 def solve(arguments: list[str]) -> Answer:
     if (config := compose(arguments)) is None:
         return {}, ""
-    recipes.check_keys("config", Settings, config)
+    nodes.check_keys("config", Settings, config)
     if config.get("constraint"):
         raise ValueError("riskrl solve takes no constraint; `riskrl train` does")
     env, risk = make_env(config["env"]), make_risk("risk", config["risk"])
@@ -37,7 +37,7 @@ def solve(arguments: list[str]) -> Answer:
 def evaluate(folder: str, arguments: list[str]) -> Answer:
     risk, rest = with_measure(arguments, Run.open(folder).read_config()["risk"])
     keys = plain_overrides(rest)
-    recipes.check_keys("evaluate", riskrl.evaluate, keys, skip=1)
+    nodes.check_keys("evaluate", riskrl.evaluate, keys, skip=1)
     report = riskrl.evaluate(folder, risk=risk, **keys)
     return report, evaluation_text(report)
 
@@ -45,7 +45,7 @@ def evaluate(folder: str, arguments: list[str]) -> Answer:
 def estimate(path: str, arguments: list[str]) -> Answer:
     risk, rest = with_measure(arguments, presets.preset("risk", "cvar"))
     keys = plain_overrides(rest)
-    recipes.check_keys("estimate", _estimate, keys, skip=2)
+    nodes.check_keys("estimate", _estimate, keys, skip=2)
     return _estimate(path, make_risk("risk", risk), **keys)
 
 

@@ -38,42 +38,42 @@ class GymCollector:
         initial, totals = actor.initial_state(count, problem.device), np.zeros(count)
         begun = env_steps = 0
         while begun < count:
-            slot = np.arange(min(problem.width, count - begun))
-            episode, begun = begun + slot, begun + len(slot)
-            copies, memory = env.copies(len(slot)), initial[tensor(episode)]
-            obs = env.start(copies, slot.tolist(), seeds[episode].tolist())
-            time, cost, total = np.zeros_like(slot), np.zeros(len(slot)), np.zeros(len(slot))
-            while len(slot):
-                slots, ended = slot.tolist(), None
+            index = np.arange(min(problem.width, count - begun))
+            episode, begun = begun + index, begun + len(index)
+            vector_env, memory = env.vector_env(len(index)), initial[tensor(episode)]
+            obs = env.start(vector_env, index.tolist(), seeds[episode].tolist())
+            time, cost, total = np.zeros_like(index), np.zeros(len(index)), np.zeros(len(index))
+            while len(index):
+                indices, ended = index.tolist(), None
                 for _ in range(horizon - time.max()):
                     action, memory, extras = actor.step(tensor(obs), tensor(cost), memory)
-                    next_obs, cost, ended = env.advance(copies, slots, action)
+                    next_obs, cost, ended = env.advance(vector_env, indices, action)
                     total = total + (cost if discount == 1 else cost * discount**time)
                     if self.record:
                         self._arrays.append((episode, time, obs, cost))
                         self._tensors.append({"action": action, **extras})
-                    obs, time, env_steps = next_obs, time + 1, env_steps + len(slots)
+                    obs, time, env_steps = next_obs, time + 1, env_steps + len(indices)
                     if ended is not None:
                         break
-                active = np.ones(len(slot), bool) if ended is None else ~ended
+                active = np.ones(len(index), bool) if ended is None else ~ended
                 self._unfinished[episode] = active
                 active &= time < horizon
                 totals[episode], free = total, np.flatnonzero(~active)
                 if self.record:
                     self._final_obs.update(zip(episode[free].tolist(), obs[free], strict=True))
-                if copies.refills and begun < count:
+                if vector_env.refills and begun < count:
                     free = free[: count - begun]
                     episode, cost = episode.copy(), cost.copy()  # the record holds these
                     episode[free], begun = begun + np.arange(len(free)), begun + len(free)
                     obs[free] = env.start(
-                        copies, slot[free].tolist(), seeds[episode[free]].tolist()
+                        vector_env, index[free].tolist(), seeds[episode[free]].tolist()
                     )
                     memory = memory.index_copy(0, tensor(free), initial[tensor(episode[free])])
                     time[free], cost[free], total[free], active[free] = 0, 0, 0, True
                 if not active.all():
                     memory = memory.index_select(0, tensor(np.flatnonzero(active)))
-                    slot, episode, time, cost, total, obs = (
-                        x[active] for x in (slot, episode, time, cost, total, obs)
+                    index, episode, time, cost, total, obs = (
+                        x[active] for x in (index, episode, time, cost, total, obs)
                     )
         require_finite(env, "cost or reward", torch.from_numpy(totals))
         return Totals(tensor(totals), env_steps, int(self._unfinished.sum()) * problem.cuts)

@@ -100,7 +100,7 @@ class Env(ABC):
             return {}
         action = as_action(self.action_space, [self.idle])
         return {
-            "doing nothing": lambda seen, _: action.to(seen.device).repeat_interleave(len(seen), 0)
+            "doing nothing": lambda obs, _: action.to(obs.device).repeat_interleave(len(obs), 0)
         }
 
     @property

@@ -60,7 +60,7 @@ def _observation(env: Env, state: Tensor) -> Tensor:
         raise ValueError(f"{env} must observe shape {wanted}, not {tuple(observation.shape)}")
     if not observation.isfinite().all():
         raise ValueError(f"{env} returned a NaN or infinite observation")
-    seen = observation.float().numpy()
-    if (pack(space, unpack(space, seen)) != seen).any():
+    obs = observation.float().numpy()
+    if (pack(space, unpack(space, obs)) != obs).any():
         raise ValueError(f"{env} returned an observation outside its space {space}")
     return observation

@@ -28,14 +28,14 @@ class FiniteEnv(Env):
         """On the device of `state`, which is float64."""
 
     def reset(self, noise: Tensor) -> Tensor:
-        chance, states = (values.to(noise.device) for values in self.starts())
-        picks = torch.searchsorted(chance.cumsum(0)[:-1], noise[:, 0].double().contiguous())
+        prob, states = (values.to(noise.device) for values in self.starts())
+        picks = torch.searchsorted(prob.cumsum(0)[:-1], noise[:, 0].double().contiguous())
         return states.index_select(0, picks)
 
     def step(self, state: Tensor, action: Tensor, noise: Tensor) -> Transition:
-        chance, states, cost, done, spread = self.outcomes(state, action)
+        prob, states, cost, done, spread = self.outcomes(state, action)
         # A GPU is slow to accumulate along a short last axis.
-        pick = (chance.T[:-1].cumsum(0) < noise[:, 0]).sum(0).unsqueeze(-1)
+        pick = (prob.T[:-1].cumsum(0) < noise[:, 0]).sum(0).unsqueeze(-1)
         cost = cost.gather(1, pick)[:, 0]
         if spread is not None:
             cost = cost + spread.gather(1, pick)[:, 0] * ndtri(noise[:, 1])
@@ -49,7 +49,7 @@ class FiniteEnv(Env):
     def table(self, horizon: int) -> Table:
         """The states that can be reached, found breadth first."""
         (actions,) = categories(self.action_space)
-        chances, frontier = (values.cpu() for values in self.starts())
+        probs, frontier = (values.cpu() for values in self.starts())
         numbers: dict[tuple, int] = {}
 
         def number(states: Tensor) -> Tensor:
@@ -67,40 +67,40 @@ class FiniteEnv(Env):
                 frontier.repeat_interleave(actions, 0),
                 torch.arange(actions).repeat(len(frontier)),
             )
-            chance, states, cost, done, spread = self.outcomes(*pairs)
-            not_done = chance > 0 if done is None else (chance > 0) & ~done
-            successor = torch.full(chance.shape, END).masked_scatter(
+            prob, states, cost, done, spread = self.outcomes(*pairs)
+            not_done = prob > 0 if done is None else (prob > 0) & ~done
+            successor = torch.full(prob.shape, END).masked_scatter(
                 not_done, number(states[not_done])
             )
-            blocks.append((chance, successor, cost, 0 * cost if spread is None else spread))
+            blocks.append((prob, successor, cost, 0 * cost if spread is None else spread))
 
         # A state first met at the horizon is never acted in, so it needs no row.
-        chance, successor, cost, spread = (
+        prob, successor, cost, spread = (
             torch.cat(column).view(expanded, actions, -1) for column in zip(*blocks, strict=True)
         )
         successor = successor.masked_fill(successor >= expanded, END)
         states = torch.tensor(list(numbers)[:expanded], dtype=torch.float64)
-        start = chances.new_zeros(expanded).index_add(0, first, chances)
-        return Table(start, *_on_a_grid(chance, successor, cost, spread), self.observe(states))
+        start = probs.new_zeros(expanded).index_add(0, first, probs)
+        return Table(start, *_on_a_grid(prob, successor, cost, spread), self.observe(states))
 
 
 def _on_a_grid(
-    chance: Tensor, successor: Tensor, cost: Tensor, spread: Tensor
+    prob: Tensor, successor: Tensor, cost: Tensor, spread: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Normal noise as many outcomes, each value split between its two neighbours on a grid."""
     if not spread.any():
-        return chance, successor, cost, spread
+        return prob, successor, cost, spread
     reach = _POINTS_PER_SD * _SDS
-    check_size("outcomes", chance.numel() * (2 * reach + 1))
+    check_size("outcomes", prob.numel() * (2 * reach + 1))
     points = torch.arange(-reach - 1, reach + 2, dtype=torch.float64)
     x = points.abs() / _POINTS_PER_SD
     excess = (-x.square() / 2).exp() / math.sqrt(2 * math.pi) - x * ndtr(-x)  # E[(N - x)+]
     points = points[1:-1]
     shares = excess.diff(n=2) * _POINTS_PER_SD + (points == 0)
     step = (spread / _POINTS_PER_SD).unsqueeze(-1)
-    chance = chance.unsqueeze(-1) * torch.where(step > 0, shares / shares.sum(), points == 0)
+    prob = prob.unsqueeze(-1) * torch.where(step > 0, shares / shares.sum(), points == 0)
     columns = torch.broadcast_tensors(
-        chance, successor[..., None], cost[..., None] + step * points, step
+        prob, successor[..., None], cost[..., None] + step * points, step
     )
-    chance, successor, cost, slack = (column.flatten(2) for column in columns)
-    return chance, successor, cost, slack
+    prob, successor, cost, slack = (column.flatten(2) for column in columns)
+    return prob, successor, cost, slack

@@ -14,14 +14,14 @@ from torch import Tensor
 from riskrl.checks import span, whole
 from riskrl.data.spaces import pack, unpack
 from riskrl.envs.base import Env, Transition
-from riskrl.envs.copies import Copies, Factory, RemoteCopies
 from riskrl.envs.gym_table import read_table
 from riskrl.envs.gym_view import GymView
-from riskrl.envs.native import NativeCopies
+from riskrl.envs.native import NativeEnvs
 from riskrl.envs.table import Table
+from riskrl.envs.vector import Factory, SubprocessEnvs, SyncEnvs
 from riskrl.seeding import Stream, seeded
 
-Source = Copies | RemoteCopies | NativeCopies
+Source = SyncEnvs | SubprocessEnvs | NativeEnvs
 
 _LEAST_NATIVE = 16  # episodes; fewer are quicker one by one
 
@@ -64,7 +64,7 @@ class GymEnv(Env):
         self.horizon = _time_limit(self.example)
         if (source := self.source) is not self:
             self.horizon, self.discount = source.horizon, source.discount
-        self._copies = RemoteCopies(factory, self.workers) if self.workers else Copies(factory)
+        self._envs = SubprocessEnvs(factory, self.workers) if self.workers else SyncEnvs(factory)
 
     def _factory(self) -> Factory:
         if isinstance(self.id, gymnasium.Env):
@@ -81,43 +81,43 @@ class GymEnv(Env):
             spec = gymnasium.spec(env.spec.id) if env.spec else self.id
         return partial(gymnasium.make, copy.copy(spec), **options)
 
-    def copies(self, count: int) -> Source:
+    def vector_env(self, count: int) -> Source:
         """What plays `count` episodes side by side the fastest."""
-        return self._native if count >= _LEAST_NATIVE and self._native else self._copies
+        return self._native if count >= _LEAST_NATIVE and self._native else self._envs
 
     @cached_property
-    def _native(self) -> NativeCopies | None:
+    def _native(self) -> NativeEnvs | None:
         spec = self.example.spec if isinstance(self.id, str) and not self.max_steps else None
         if spec and spec.vector_entry_point and not spec.additional_wrappers:
-            native = NativeCopies(gymnasium.spec(spec.id), self.kwargs)
+            native = NativeEnvs(gymnasium.spec(spec.id), self.kwargs)
             with seeded(0, Stream.SET_UP):  # a resumed run gets here at another moment
                 return native if native.plays_like(self.example) else None
         return None
 
-    def start(self, copies: Source, slots: list[int], seeds: list[int]) -> np.ndarray:
+    def start(self, vector_env: Source, indices: list[int], seeds: list[int]) -> np.ndarray:
         """The packed first observations."""
-        return self._packed(copies.reset(slots, seeds))
+        return self._packed(vector_env.reset(indices, seeds))
 
     def advance(
-        self, copies: Source, slots: list[int], action: Tensor
+        self, vector_env: Source, indices: list[int], action: Tensor
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The packed observations, the costs, and who has ended, if any has."""
         actions = unpack(self.action_space, action.numpy(force=not action.is_cpu))
-        observations, rewards, ended = copies.step(slots, actions)
+        observations, rewards, ended = vector_env.step(indices, actions)
         try:
-            costs = -np.array(rewards, np.float64).reshape(len(slots))
+            costs = -np.array(rewards, np.float64).reshape(len(indices))
         except (TypeError, ValueError):
             raise ValueError(f"{self} must give one number as reward: {rewards[0]!r}") from None
         return self._packed(observations), costs, np.array(ended) if any(ended) else None
 
     def reset(self, noise: Tensor) -> Tensor:
         high, low = (noise.cpu() * 2**24).long().unbind(-1)
-        seen = self.start(self._copies, list(range(len(noise))), (high * 2**24 + low).tolist())
-        return noise.new_tensor(np.column_stack([np.arange(len(seen)), seen]))
+        obs = self.start(self._envs, list(range(len(noise))), (high * 2**24 + low).tolist())
+        return noise.new_tensor(np.column_stack([np.arange(len(obs)), obs]))
 
     def step(self, state: Tensor, action: Tensor, noise: Tensor) -> Transition:
-        seen, costs, ended = self.advance(self._copies, state[:, 0].long().tolist(), action)
-        after = torch.cat([state[:, :1], state.new_tensor(seen)], 1)
+        obs, costs, ended = self.advance(self._envs, state[:, 0].long().tolist(), action)
+        after = torch.cat([state[:, :1], state.new_tensor(obs)], 1)
         done = None if ended is None else torch.from_numpy(ended).to(state.device)
         return after, torch.from_numpy(costs).to(state.device), done
 
@@ -148,7 +148,7 @@ class GymEnv(Env):
             raise ValueError(f"{self} returned a bad observation: {error}") from None
 
     def close(self) -> None:
-        self._copies.close()
+        self._envs.close()
         if native := vars(self).get("_native"):
             native.close()
         self.example.close()

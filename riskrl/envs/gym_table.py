@@ -34,12 +34,12 @@ def read_table(env: gymnasium.Env, horizon: int, name: str) -> Table:
         raise Unsolvable(
             f"P[state][action] of {name} must list (probability, next state, reward, terminated)"
         ) from None
-    chance, successor, reward, done = torch.from_numpy(rows).unbind(-1)
-    if not ((chance.sum(-1) - 1).abs() < 1e-6).all():
+    prob, successor, reward, done = torch.from_numpy(rows).unbind(-1)
+    if not ((prob.sum(-1) - 1).abs() < 1e-6).all():
         raise Unsolvable(f"the probabilities in the table of {name} do not sum to 1")
     table = Table(
         start=torch.from_numpy(_start(env, states, name)),
-        chance=chance / chance.sum(-1, keepdim=True),
+        prob=prob / prob.sum(-1, keepdim=True),
         successor=(successor.long() - states.start).masked_fill(done.bool(), END),
         cost=0 - reward,
         slack=torch.zeros_like(reward),
@@ -56,14 +56,14 @@ def read_table(env: gymnasium.Env, horizon: int, name: str) -> Table:
 def _start(env: gymnasium.Env, states: range, name: str) -> np.ndarray:
     if (given := getattr(env.unwrapped, "initial_state_distrib", None)) is not None:
         return np.array(given, float) / np.sum(given, dtype=float)
-    seen = {int(env.reset(seed=seed)[0]) for seed in range(_TRIAL_STEPS)}
-    if len(seen) > 1:
+    firsts = {int(env.reset(seed=seed)[0]) for seed in range(_TRIAL_STEPS)}
+    if len(firsts) > 1:
         raise Unsolvable(f"{name} starts at random, so it needs unwrapped.initial_state_distrib")
-    return np.equal(states, seen.pop()).astype(float)
+    return np.equal(states, firsts.pop()).astype(float)
 
 
 def _plays_like(env: Any, table: Table, horizon: int, first: int, actions: range) -> bool:
-    chance, successor, cost = table.chance.numpy(), table.successor.numpy(), table.cost.numpy()
+    prob, successor, cost = table.prob.numpy(), table.successor.numpy(), table.cost.numpy()
     time = 0
     for trial, action in enumerate(np.random.default_rng(0).choice(len(actions), _TRIAL_STEPS)):
         if time == 0:
@@ -73,7 +73,7 @@ def _plays_like(env: Any, table: Table, horizon: int, first: int, actions: range
         after, reward, terminated, truncated, _ = env.step(actions[action])
         time += 1
         pair = state, action
-        fits = (chance[pair] > 0) & (np.abs(cost[pair] + reward) <= 1e-6 * abs(reward))
+        fits = (prob[pair] > 0) & (np.abs(cost[pair] + reward) <= 1e-6 * abs(reward))
         if time < horizon:
             fits &= successor[pair] == (END if terminated or truncated else after - first)
         if not fits.any():

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from riskrl.config import presets, recipes
+from riskrl.config import nodes, presets
 from riskrl.data.spaces import Simplex, unpack
 from riskrl.envs.base import LEAST_NOISE, Env, as_action
 
@@ -50,5 +50,5 @@ class GymView(gymnasium.Env):
 
 def built_in(name: str, render_mode: None = None, **settings: Any) -> GymView:
     """The entry point behind ids such as `riskrl/ThreeAssets-v0`."""
-    recipe = presets.preset("env", name) | settings
-    return GymView(recipes.build("env", recipe, lambda target: issubclass(target, Env)))
+    node = presets.preset("env", name) | settings
+    return GymView(nodes.build("env", node, lambda target: issubclass(target, Env)))

@@ -6,13 +6,13 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from riskrl.envs.copies import Replies
+from riskrl.envs.vector import Replies
 
 _TRIALS, _TRIAL_STEPS = 4, 50
 
 
-class NativeCopies:
-    """Like `Copies`, but all slots start at once, from one seed. Ended ones play on unheeded."""
+class NativeEnvs:
+    """Like `SyncEnvs`, but all slots start at once, from one seed. Ended ones play on unheeded."""
 
     refills = False
 
@@ -20,15 +20,17 @@ class NativeCopies:
         self._spec, self._kwargs = spec, kwargs
         self._env: Any = None
 
-    def reset(self, slots: list[int], seeds: list[int]) -> Any:
+    def reset(self, indices: list[int], seeds: list[int]) -> Any:
         self.close()
-        self._env = gymnasium.make_vec(self._spec, len(slots), "vector_entry_point", **self._kwargs)
+        self._env = gymnasium.make_vec(
+            self._spec, len(indices), "vector_entry_point", **self._kwargs
+        )
         space = self._env.action_space
         self._actions = np.zeros(space.shape, space.dtype)
         return self._env.reset(seed=seeds[0])[0]
 
-    def step(self, slots: list[int], actions: Any) -> Replies:
-        rows = np.array(slots)
+    def step(self, indices: list[int], actions: Any) -> Replies:
+        rows = np.array(indices)
         self._actions[rows] = actions
         observations, rewards, terminated, truncated, _ = self._env.step(self._actions)
         return observations[rows], rewards[rows], (terminated | truncated)[rows].tolist()
@@ -51,8 +53,8 @@ class NativeCopies:
         for _ in range(_TRIAL_STEPS):
             action = env.action_space.sample()
             observation, reward, terminated, truncated, _ = env.step(action)
-            seen, paid, ended = (column[0] for column in self.step([0], [action]))
-            same &= np.allclose(np.append(seen, paid), np.append(observation, float(reward)))
+            obs, paid, ended = (column[0] for column in self.step([0], [action]))
+            same &= np.allclose(np.append(obs, paid), np.append(observation, float(reward)))
             same &= ended == (terminated or truncated)
             if terminated or truncated:
                 break

@@ -29,7 +29,7 @@ class Table:
     """S states, A actions and up to K outcomes of each pair, on the CPU."""
 
     start: Tensor  # [S] probabilities
-    chance: Tensor  # [S, A, K]
+    prob: Tensor  # [S, A, K]
     successor: Tensor  # [S, A, K] states, or END
     cost: Tensor  # [S, A, K]
     slack: Tensor  # [S, A, K] how far the true cost may lie from `cost`, if it is continuous

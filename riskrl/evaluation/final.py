@@ -86,8 +86,11 @@ def _beats(row: Comparison, result: Result) -> bool:
 
 
 def _nested_winners(problem: Problem, result: Result, value: float) -> list[str]:
-    """Without a solver, a baseline's worst total stands in for its nested value, from above."""
-    values = {name: costs[-1] for name, costs in result.sketches.items()}
+    """Without a solver, a baseline's worst total stands in for its nested value, from above. A few
+    episodes may miss that total, so the baseline must also be sure, or win on static risk."""
+    ahead = {row["name"] for row in result.baselines if _beats(row, result)}
+    sketches = result.sketches.items()
+    values = {name: costs[-1] for name, costs in sketches if name in ahead or costs[0] == costs[-1]}
     for name, rule in (problem.env.source.baselines() | {RANDOM: None}).items():
         with contextlib.suppress(Unsolvable):
             found = nested_of_rule(problem, rule)

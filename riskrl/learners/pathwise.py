@@ -88,8 +88,7 @@ class Pathwise(SimulatorLearner):
         if progress < 0.05 and not self.constant:
             actor = PolicyActor(policy, Plan(greedy=progress > 0), problem.discount)
             batch = source.collect(actor, min(count, 256))
-            excess = batch.cost_so_far(problem.discount)
-            policy.encoder.fit(policy.inputs(batch.obs, batch.time, excess, 0 * excess))
+            policy.encoder.fit(policy.unbudgeted_inputs(batch, problem.discount))
 
         noise = draw_noise(problem.env, (problem.horizon + 1) * count, problem.device)
         noise = noise.view(problem.horizon + 1, count, -1)

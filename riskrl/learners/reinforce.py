@@ -54,8 +54,7 @@ class Reinforce(Learner):
 
     def update(self, batch: Batch, progress: float) -> dict[str, float]:
         policy, discount = self.policy, self.problem.discount
-        totals, cost_so_far = batch.totals(discount), batch.cost_so_far(discount)
-        inputs = policy.inputs(batch.obs, batch.time, cost_so_far, torch.zeros_like(cost_so_far))
+        totals, inputs = batch.totals(discount), policy.unbudgeted_inputs(batch, discount)
         if progress == 0:  # harmless only now, while the policy ignores its inputs
             policy.encoder.fit(inputs)
 

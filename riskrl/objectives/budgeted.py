@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
+from riskrl.data.batch import Batch
 from riskrl.objectives.budgets import Budgets
 from riskrl.objectives.multiplier import Multiplier
 from riskrl.objectives.surrogate import InfluenceLoss, Loss, ShortfallLoss
@@ -19,8 +20,10 @@ from riskrl.risk.base import WeightedSum
 _LEVEL_SPREAD = 0.3  # of the multiplier's level among episodes
 _LEVEL_TRIALS = (0, 1, -1, 0.5, -0.5, 2, -2, 4)  # added to it, in the plans for selection
 _GRID = 48  # budgets among which the best is sought
+_FIRST_STATES = 32  # over which a budget's value is averaged
 _RECENT, _RECENT_BATCHES = 4096, 8  # bounds on the totals that an influence function is taken at
 _LAX = 0.12, 0.3  # shares of the way from the best budget to the worst total
+_AMBITIOUS = 0.1, 0.3, 0.7  # and to the best total
 _PLANS, _OTHER_BUDGETS = 32, 10
 _LIMITED = 9  # budgets that are tried under a constraint, each at every level
 
@@ -30,7 +33,7 @@ class BudgetedObjective(nn.Module):
 
     recent: Tensor  # totals of episodes near the best budget, newest first; then NaN
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, uniform: float = 0.0) -> None:
         super().__init__()
         self.risks, constraint = problem.measures, problem.constraint
         self.multiplier = Multiplier(problem.risk, constraint) if constraint else None
@@ -41,7 +44,7 @@ class BudgetedObjective(nn.Module):
             else InfluenceLoss(risk)
             for risk in self.risks
         ]
-        self.stored, self.budgets = nn.ModuleList(self.losses), Budgets()
+        self.stored, self.budgets = nn.ModuleList(self.losses), Budgets(uniform)
         self._monotone = [risk.monotone for risk in self.risks]
         self.register_buffer("recent", torch.full((_RECENT,), torch.nan, dtype=torch.float64))
 
@@ -78,8 +81,9 @@ class BudgetedObjective(nn.Module):
         budgets.observe(totals)
         if self.exact:
             if budgets.batches == 1:  # the threshold that suits these totals
-                grid = totals[:_RECENT]
-                budgets.move_towards(self._best(grid[:_GRID], lambda b: self._mean_loss(grid, b)))
+                grid = totals[:_GRID]
+                losses = self.loss(totals[:_RECENT] - grid.unsqueeze(-1), self.level)
+                budgets.move_towards(self._best(grid, losses.mean(-1)))
             return
         distance = (contexts[:, 0] - budgets.centre).abs()
         near = totals[distance <= distance.median()]
@@ -91,10 +95,14 @@ class BudgetedObjective(nn.Module):
             if isinstance(loss, InfluenceLoss):
                 loss.fit(reference, budgets.centre, 2 * budgets.ends.diff()[0])
 
-    def aim(self, value: Callable[[Tensor], Tensor]) -> None:
-        """Move towards the best threshold. `value` gives the expected loss under each budget."""
+    @torch.no_grad()
+    def aim(self, batch: Batch, value: Callable[[Tensor, Tensor], Tensor]) -> None:
+        """Move towards the best threshold. `value` gives the expected loss of first observations,
+        each with its excess."""
         if self.exact:
-            self.budgets.move_towards(self._best(self.budgets.grid(_GRID), value))
+            obs, grid = batch.obs[batch.starts[:_FIRST_STATES]], self.budgets.grid(_GRID)
+            values = value(obs.repeat(_GRID, 1), -grid.repeat_interleave(len(obs)))
+            self.budgets.move_towards(self._best(grid, values.view(_GRID, -1).mean(1)))
 
     def plans(self) -> list[Plan]:
         """The best context first, and then others from near to far."""
@@ -104,16 +112,20 @@ class BudgetedObjective(nn.Module):
         near = budgets.at(budgets.centre.new_tensor(places)).tolist()
         # A lax budget keeps a policy well away from where it would begin to gamble.
         lax = [float(budgets.centre.lerp(budgets.ends[1], x)) for x in _LAX]
-        tried = [float(budgets.centre), lax[0], near[0], lax[1], *near[1:]]
-        tried, tilts = (tried[:_LIMITED], _LEVEL_TRIALS) if self.multiplier else (tried, (0,))
+        # Without its exploration noise, a policy may keep a far tighter budget than in training.
+        tight = [float(budgets.centre.lerp(budgets.ends[0], x)) for x in _AMBITIOUS]
+        tried = [float(budgets.centre), lax[0], tight[0], tight[1], lax[1], tight[2], *near]
+        tilts: tuple[float, ...] = (0,)
+        if self.multiplier:
+            tried, tilts = [*tried[:2], *near][:_LIMITED], _LEVEL_TRIALS
         return [Plan([[budget, level + x]]) for budget in dict.fromkeys(tried) for x in tilts]
 
     def other_budgets(self) -> list[float]:
         """From lax to ambitious, at every order of magnitude of distance from the best."""
         centre, (low, high) = self.budgets.centre, self.budgets.ends
         places = torch.linspace(0, 1, _OTHER_BUDGETS, dtype=torch.float64, device=centre.device)
-        ambitious = centre.lerp(low, 100.0**-places)
-        return list(dict.fromkeys(torch.cat([centre.lerp(high, places[::2]), ambitious]).tolist()))
+        lax, ambitious = centre.lerp(high, places[1::2]), centre.lerp(low, 100.0**-places)
+        return list(dict.fromkeys(torch.cat([lax, ambitious]).tolist()))
 
     def start_at(self, budget: float, level: float) -> None:
         self.budgets.centre.fill_(budget)
@@ -128,13 +140,10 @@ class BudgetedObjective(nn.Module):
             metrics["constraint/multiplier"] = self.multiplier.value()
         return metrics
 
-    def _mean_loss(self, totals: Tensor, budgets: Tensor) -> Tensor:
-        return self.loss(totals - budgets.unsqueeze(-1), self.level).mean(-1)
-
-    def _best(self, budgets: Tensor, value: Callable[[Tensor], Tensor]) -> Tensor:
+    def _best(self, budgets: Tensor, values: Tensor) -> Tensor:
         """In shortfall form, the risk is the least of cash * budget + expected loss."""
         cash = self._sum(self.level, (loss.cash for loss in self.losses))
-        return budgets[(cash * budgets + value(budgets)).argmin()]
+        return budgets[(cash * budgets + values).argmin()]
 
     def _sum(self, level: Tensor, terms: Iterator[Tensor | float]) -> Tensor:
         if self.multiplier is None:

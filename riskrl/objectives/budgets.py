@@ -13,7 +13,8 @@ class Budgets(nn.Module):
     """A Cauchy distribution around the best budget, cut to the range of the totals.
 
     Its core refines the policy that will be reported. Its tails find better thresholds at any
-    distance, and prepare the policies for other tails.
+    distance, and prepare the policies for other tails. A share `uniform` is spread evenly over
+    the range instead.
     """
 
     centre: Tensor
@@ -21,17 +22,20 @@ class Budgets(nn.Module):
     ends: Tensor  # they jump out to a new extreme and return slowly, since it may be rare
     batches: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, uniform: float = 0.0) -> None:
         super().__init__()
+        self.uniform = uniform
         for name, shape in (("centre", ()), ("spread", ()), ("ends", (2,)), ("batches", ())):
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
 
     def at(self, levels: Tensor) -> Tensor:
-        """The quantile function."""
+        """Uniform `levels` as draws."""
         width = (_WIDTH * self.spread).clamp(min=1e-300)
-        low, high = (self.ends - self.centre).unbind()
-        low, high = ((x / width).atan() for x in (low - self.margin, high + self.margin))
-        return self.centre + width * low.lerp(high, levels).tan()
+        low, high = self.ends[0] - self.margin, self.ends[1] + self.margin
+        first, last = (((x - self.centre) / width).atan() for x in (low, high))
+        core = first.lerp(last, (levels - self.uniform) / (1 - self.uniform))
+        wide = low.lerp(high, levels / self.uniform)
+        return wide.where(levels < self.uniform, self.centre + width * core.tan())
 
     def grid(self, count: int) -> Tensor:
         levels = torch.arange(count, dtype=torch.float64, device=self.centre.device)

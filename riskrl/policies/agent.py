@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from riskrl.config import recipes
+from riskrl.config import nodes
 from riskrl.data.spaces import pack, space_from_data, space_to_data, unpack
 from riskrl.policies.actor import Plan, PolicyActor
 from riskrl.policies.lookup import Lookup
@@ -82,7 +82,7 @@ class Agent(PolicyActor):
             "observations": space_to_data(policy.observation_space),
             "actions": space_to_data(policy.action_space),
             "head": policy.head_name,
-            "body": recipes.describe(policy.body),
+            "body": nodes.describe(policy.body),
             "weights": policy.weights(),
             "plan": asdict(self.plan),
             "discount": self.discount,
@@ -108,5 +108,5 @@ class Agent(PolicyActor):
         )
 
 
-def build_body(recipe: recipes.Recipe) -> Body:
-    return recipes.build("body", recipe | {"_partial_": True}, lambda t: issubclass(t, nn.Module))
+def build_body(node: nodes.Node) -> Body:
+    return nodes.build("body", node | {"_partial_": True}, lambda t: issubclass(t, nn.Module))

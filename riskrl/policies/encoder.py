@@ -64,6 +64,11 @@ class Encoder(nn.Module):
             parts += [angles.sin().mul_(0.5), angles.cos().mul_(0.5)]
         return torch.cat(parts, 1).mul_(self.gate)
 
+    def set_gates(self, numbers: slice, plain: float, waves: float) -> None:
+        """Scale the features of those of the numeric columns, and their waves."""
+        self.gate[: len(self.numeric)][numbers] = plain
+        self.gate[len(self.numeric) + self.hot_size :][self.waves[numbers].any(0).repeat(2)] = waves
+
     def flatten_waves(self) -> None:
         """Their steep slopes would blow up a gradient that runs back through many steps."""
         self.register_buffer("waves", torch.zeros_like(self.waves))  # stored, from now on

@@ -6,6 +6,7 @@ import torch
 from gymnasium.spaces import Space
 from torch import Tensor, nn
 
+from riskrl.data.batch import Batch
 from riskrl.data.spaces import categories
 from riskrl.policies.encoder import Encoder
 from riskrl.policies.heads import HEADS, head_name
@@ -67,23 +68,23 @@ class Policy(nn.Module):
         memory = torch.stack([time, detrended, (excess / self.cost_unit).asinh(), level], 1)
         return torch.cat([obs.float(), memory.float()], 1)
 
-    def markov_inputs(self, obs: Tensor, time: Tensor) -> Tensor:
-        """With no excess. The encoder ignores a column that has never varied, so a policy that
-        was fitted to these stays Markov whatever it is told later."""
-        zeros = torch.zeros_like(time, dtype=torch.float64)
-        return self.inputs(obs, time, zeros, zeros)
+    def unbudgeted_inputs(self, batch: Batch, discount: float) -> Tensor:
+        """Of a batch that was played under the default context."""
+        cost_so_far = batch.cost_so_far(discount)
+        return self.inputs(batch.obs, batch.time, cost_so_far, torch.zeros_like(cost_so_far))
 
     def observed_features(self) -> tuple[Tensor, Tensor]:
         """The indices of the features that are the observation's numbers, and its categories."""
         numbers, hot = len(self.encoder.numeric), self.encoder.hot_size
         return torch.arange(numbers - _MEMORY_SIZE), numbers + torch.arange(hot)
 
+    def set_time_gates(self, plain: float, waves: float) -> None:
+        """Scale the time's feature, and its waves."""
+        self.encoder.set_gates(slice(-_MEMORY_SIZE, 1 - _MEMORY_SIZE), plain, waves)
+
     def set_memory_gates(self, plain: float, waves: float) -> None:
-        """Scale the features of the excess and the level, and their waves."""
-        encoder, numbers = self.encoder, len(self.encoder.numeric)
-        columns = slice(numbers - _MEMORY_SIZE + 1, numbers)
-        encoder.gate[columns] = plain
-        encoder.gate[numbers + encoder.hot_size :][encoder.waves[columns].any(0).repeat(2)] = waves
+        """The same for the excess and the level."""
+        self.encoder.set_gates(slice(1 - _MEMORY_SIZE, None), plain, waves)
 
     def fit_memory_scales(self, totals: Tensor, longest: Tensor, spread: Tensor) -> None:
         first = self.cost_unit.isinf()

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from riskrl.config import presets, recipes
+from riskrl.config import nodes, presets
 
 # For each key: its group of presets, and one without parameters that a user's class can replace.
 _GROUPS = {
@@ -24,12 +24,12 @@ def command_for(config: dict[str, Any]) -> str | None:
         return None
     words = []
     for key, (group, blank) in _GROUPS.items():
-        if recipe := config[key]:
+        if node := config[key]:
             named = {presets.preset(group, n).get("_target_"): n for n in presets.names(group)}
-            name = named.get(recipe["_target_"])
+            name = named.get(node["_target_"])
             words += [
                 f"{key}={name or blank}",
-                *_settings(key, _unusual(recipe) if name else recipe),
+                *_settings(key, _unusual(node) if name else node),
             ]
     body = config["policy"]["body"]
     words.append(f"policy={config['policy']['head']}")
@@ -39,10 +39,10 @@ def command_for(config: dict[str, Any]) -> str | None:
     return shlex.join(["riskrl", "train", *words])
 
 
-def _unusual(recipe: recipes.Recipe) -> dict[str, Any]:
-    parameters = inspect.signature(recipes.find(recipe["_target_"])).parameters
-    usual = {name: recipes.describe(p.default) for name, p in parameters.items()}
-    return {k: x for k, x in recipes.arguments(recipe).items() if k not in usual or x != usual[k]}
+def _unusual(node: nodes.Node) -> dict[str, Any]:
+    parameters = inspect.signature(nodes.find(node["_target_"])).parameters
+    usual = {name: nodes.describe(p.default) for name, p in parameters.items()}
+    return {k: x for k, x in nodes.arguments(node).items() if k not in usual or x != usual[k]}
 
 
 def _settings(key: str, value: Any) -> Iterator[str]:

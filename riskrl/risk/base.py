@@ -73,7 +73,7 @@ class Risk(ABC):
         return self
 
     @property
-    def watched(self) -> float:
+    def deciding_tail(self) -> float:
         """The share of worst outcomes that decide the risk, if the rest never matter."""
         return 1.0
 

@@ -95,7 +95,7 @@ class CVaR(Distorted):
         return quick.weighted_cvar(self.tail, costs, weights)
 
     @property
-    def watched(self) -> float:
+    def deciding_tail(self) -> float:
         return self.tail
 
     def shortfall(self) -> Shortfall:

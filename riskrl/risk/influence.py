@@ -46,4 +46,4 @@ def effective_count(risk: Measure, costs: Tensor) -> float:
 def tail_share(risk: Risk) -> float:
     """The share of a normal sample that the measure rests on."""
     normal = ndtri((torch.arange(2000, dtype=torch.float64, device="cpu") + 0.5) / 2000)
-    return min(risk.watched, effective_count(risk.smoothed(2000), normal / 1000) / 2000)
+    return min(risk.deciding_tail, effective_count(risk.smoothed(2000), normal / 1000) / 2000)

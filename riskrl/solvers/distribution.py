@@ -41,7 +41,7 @@ def policy_distribution(model: Model, choose: Chooser) -> Distribution:
             pairs, paid, flow, moved = _pooled(pairs, paid, flow, len(pairs) * most // outcomes)
             error += moved
         edges = model.edges(pairs, time)
-        mass = flow[edges.row] * edges.chance
+        mass = flow[edges.row] * edges.prob
         error += float(mass @ edges.slack)
         atoms = most * len(states) / outcomes  # as many as the next step can be expected to follow
         states, cost_so_far, mass, moved = _pooled(

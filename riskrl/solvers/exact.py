@@ -32,12 +32,12 @@ def distribution(problem: Problem, agent: Agent) -> Distribution:
     """Of the agent's total cost."""
     if isinstance(arms := problem.env.source, ArmsEnv):
         zero, shares = torch.zeros(1, dtype=torch.float64), torch.tensor(agent.plan.shares).double()
-        chances = [agent_probs(agent, c)(0, zero[None], zero)[0] for c in agent.plan.contexts]
-        laws = [
+        probs = [agent_probs(agent, c)(0, zero[None], zero)[0] for c in agent.plan.contexts]
+        of_arms = [
             Distribution(torch.from_numpy(z), torch.from_numpy(p))
-            for z, p in map(arms.law, range(len(chances[0])))
+            for z, p in map(arms.distribution, range(len(probs[0])))
         ]
-        return mixture(laws, (shares @ torch.stack(chances)).tolist())
+        return mixture(of_arms, (shares @ torch.stack(probs)).tolist())
     return agent_distribution(Model(problem), agent)
 
 
@@ -62,8 +62,12 @@ def optimal_mean(problem: Problem, best: float, error: float) -> float | None:
 def nested(problem: Problem, agent: Agent | None) -> Solution:
     """The nested value of an agent that ignores its cost so far, or else the optimum."""
     if isinstance(problem.env.source, ArmsEnv):
-        law = agent and distribution(problem, agent)
-        return Solution(float(problem.risk(law.costs, law.weights))) if law else optimum(problem)
+        totals = agent and distribution(problem, agent)
+        return (
+            Solution(float(problem.risk(totals.costs, totals.weights)))
+            if totals
+            else optimum(problem)
+        )
     if env := on_grid(problem):
         if agent is None:
             return grid_value(env, problem.risk, problem.discount)

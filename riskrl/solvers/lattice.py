@@ -33,7 +33,7 @@ def lattice_optimum(model: Model, form: Shortfall) -> Solution:
     passes = _Passes(model, form)
     widest = max(map(len, model.layers)) * model.actions
     most = max(_FEWEST_POINTS, min(_WORK // sum(counts), _MOST_CELLS // widest, 100_000))
-    costs = model.table.cost[model.table.chance > 0]
+    costs = model.table.cost[model.table.prob > 0]
     grid = common_step(costs) if model.discount == 1 else None
     largest = float(costs.abs().max()) or 1.0
 
@@ -120,12 +120,12 @@ class _Passes:
             position = (edges.cost - rounds_down * edges.slack) / step
             shift = (position + 1e-7).floor()
             part = (position - shift) * (position - shift > 1e-7) * (not rounds_down)
-            noise = edges.chance * (part * (1 - part) * step**2 + edges.slack.square() / 4)
+            noise = edges.prob * (part * (1 - part) * step**2 + edges.slack.square() / 4)
 
             # A cost shifts the row of `values` that follows it: each shift is one window.
             starts = source * len(padded) + pad + shift.long()
             windows = values.flatten().unfold(0, len(excess), 1)
-            shares = edges.chance.unsqueeze(-1) * torch.stack([1 - part, part], 1)
+            shares = edges.prob.unsqueeze(-1) * torch.stack([1 - part, part], 1)
             edge, side = shares.nonzero().T
             totals = weighted_sums(
                 windows, starts[edge] + side, shares[edge, side], edges.row[edge]

@@ -29,7 +29,7 @@ class Edges(NamedTuple):
     """The possible outcomes of some rows, such as state-action pairs, one after another."""
 
     row: Tensor
-    chance: Tensor
+    prob: Tensor
     successor: Tensor
     cost: Tensor
     slack: Tensor
@@ -39,10 +39,10 @@ class Model:
     def __init__(self, problem: Problem) -> None:
         self.horizon, self.discount = problem.horizon, problem.discount
         self.table: Table = problem.table
-        self.states, self.actions, _ = self.table.chance.shape
-        possible = self.table.chance > 0
+        self.states, self.actions, _ = self.table.prob.shape
+        possible = self.table.prob > 0
         table = self.table
-        columns = (table.chance, table.successor, table.cost, table.slack)
+        columns = (table.prob, table.successor, table.cost, table.slack)
         self._edges = [column[possible] for column in columns]
         self.fan_out = possible.sum(-1).flatten()
         self._first = self.fan_out.cumsum(0) - self.fan_out
@@ -57,12 +57,10 @@ class Model:
         counts = self.fan_out[pairs]
         row = torch.repeat_interleave(counts)
         index = (self._first[pairs] - counts.cumsum(0) + counts)[row] + torch.arange(len(row))
-        chance, successor, cost, slack = (column[index] for column in self._edges)
+        prob, successor, cost, slack = (column[index] for column in self._edges)
         if time == self.horizon - 1:
             successor = torch.full_like(successor, END)
-        return Edges(
-            row, chance, successor, cost * self.discount**time, slack * self.discount**time
-        )
+        return Edges(row, prob, successor, cost * self.discount**time, slack * self.discount**time)
 
     def pairs(self, states: Tensor) -> Tensor:
         return (states.unsqueeze(-1) * self.actions + torch.arange(self.actions)).flatten()
@@ -77,14 +75,14 @@ class Model:
                 break
             settled = torch.equal(states, layers[-1])
             repeats = self.horizon - len(layers) if settled else 1
-            entries = (sum(map(len, layers)) + repeats * len(states)) * self.table.chance[0].numel()
+            entries = (sum(map(len, layers)) + repeats * len(states)) * self.table.prob[0].numel()
             check_size("outcomes over the horizon", entries, MOST_EDGES)
             layers += [states] * repeats
         return layers
 
     @cached_property
     def least_means(self) -> list[Tensor]:
-        return self.induct(lambda outcomes, chance, _: (outcomes * chance).sum(-1))
+        return self.induct(lambda outcomes, prob, _: (outcomes * prob).sum(-1))
 
     def induct(self, backup: Backup, best: Callable = torch.amin, slack: float = 0) -> list[Tensor]:
         """V = best over actions of backup(cost + V'), for each time, discounted to the start.
@@ -96,9 +94,9 @@ class Model:
         values = [table.start.new_zeros(self.states + 1)]
         for time, states in reversed(list(enumerate(self.layers))):
             cost = (table.cost[states] + slack * table.slack[states]) * self.discount**time
-            chance = table.chance[states]
+            prob = table.prob[states]
             outcomes = cost + values[-1][table.successor[states]]
-            best_values = best(backup(outcomes, chance, time), -1)
+            best_values = best(backup(outcomes, prob, time), -1)
             values.append(torch.zeros_like(values[0]).index_copy(0, states, best_values))
         return values[::-1]
 

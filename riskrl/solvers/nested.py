@@ -12,9 +12,9 @@ from riskrl.solvers.model import Backup, Model, Solution
 def nested_value(model: Model, risk: Risk, choose: Chooser | None = None) -> Solution:
     """Of a Markov policy, or else the optimum. A random start or action is averaged over."""
 
-    def backup(outcomes: Tensor, chance: Tensor, time: int) -> Tensor:
+    def backup(outcomes: Tensor, prob: Tensor, time: int) -> Tensor:
         unit = model.discount**time  # each step takes its risk in the money of its own time
-        values = unit * risk(outcomes / unit, chance)
+        values = unit * risk(outcomes / unit, prob)
         if choose is None:
             return values
         states = model.layers[time]
@@ -25,7 +25,7 @@ def nested_value(model: Model, risk: Risk, choose: Chooser | None = None) -> Sol
 
 def recursive_optimum(model: Model, risk: Risk) -> Solution:
     """The static optimum of a measure that may be taken one step at a time."""
-    return _bracketed(model, risk, lambda outcomes, chance, _: risk(outcomes, chance), risk)
+    return _bracketed(model, risk, lambda outcomes, prob, _: risk(outcomes, prob), risk)
 
 
 def _bracketed(model: Model, risk: Risk, backup: Backup, over_starts: Measure) -> Solution:

@@ -75,6 +75,6 @@ def neutral_chooser(model: Model) -> Chooser:
     def choose(time: int, states: Tensor, _: Tensor) -> Tensor:
         states, place = states.unique(return_inverse=True)
         paid = table.cost[states] * model.discount**time + values[time + 1][table.successor[states]]
-        return one_hot(expectation(paid, table.chance[states]).argmin(-1), model.actions)[place]
+        return one_hot(expectation(paid, table.prob[states]).argmin(-1), model.actions)[place]
 
     return choose

@@ -69,6 +69,6 @@ def _least_mean(model: Model, tree: Tree, scores: Callable[[Tensor], Tensor]) ->
     values = scores(model.table.start.new_zeros(0, 1))
     for edges, ends in reversed(tree):
         following = torch.cat([scores(ends.unsqueeze(-1)), values])
-        sums = weighted_sums(following, edges.successor, edges.chance, edges.row)
+        sums = weighted_sums(following, edges.successor, edges.prob, edges.row)
         values = sums.view(-1, model.actions, following.shape[1]).amin(1)
     return model.table.start[model.layers[0]] @ values

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from riskrl.api.runs import prepared
-from riskrl.config import recipes
+from riskrl.config import nodes
 from riskrl.training import store
 
 MANIFEST = "sweep.json"
@@ -102,7 +102,7 @@ def place(folder: Path, cells: list[Cell], command: str) -> list[Cell]:
     kept = [c for c in earlier if _fixed(c, swept) in fixed and identity(c.asked) not in given]
     listed = cells + [cell for cell in kept if taken.get(cell.name) == identity(cell.config)]
     for cell in listed:
-        flat = recipes.flatten(cell.config)
+        flat = nodes.flatten(cell.config)
         cell.keys = {k: cell.keys.get(k, flat.get(k)) for k in swept if k in cell.keys or k in flat}
     manifest = {"command": command, "cells": [asdict(cell) for cell in listed]}
     store.Run(folder).write_json(MANIFEST, manifest)
@@ -112,10 +112,10 @@ def place(folder: Path, cells: list[Cell], command: str) -> list[Cell]:
 def read(folder: Path) -> tuple[list[Cell], str]:
     """The cells, and the command that last listed them."""
     manifest = store.Run(folder).read_json(MANIFEST) or {}
-    recipes.refuse_code_in(folder, manifest)
+    nodes.refuse_code_in(folder, manifest)
     return [Cell(**cell) for cell in manifest["cells"]], manifest["command"]
 
 
 def _fixed(cell: Cell, swept: list[str]) -> str:
-    flat = recipes.flatten(cell.config)
+    flat = nodes.flatten(cell.config)
     return identity({k: x for k, x in flat.items() if not {k, k.partition(".")[0]} & {*swept}})

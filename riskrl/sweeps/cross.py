@@ -27,9 +27,9 @@ def cross_scores(groups: list[Group]) -> dict[str, Any]:
     sketches = [run["curves"]["costs"] for group in groups for run in group["runs"]]
     costs, sizes = torch.tensor(sketches, dtype=torch.float64), [len(g["runs"]) for g in groups]
     notes, scores = [], {}
-    for measure, recipe in _named_measures(groups).items():
+    for measure, node in _named_measures(groups).items():
         try:
-            risk = make_risk("risk", recipe)
+            risk = make_risk("risk", node)
             values = torch.cat([risk(rows) for rows in costs.split(512)])
         except ValueError as error:
             notes.append(f"{measure} is left out of the cross table: {error}.")
@@ -53,7 +53,7 @@ def cross_scores(groups: list[Group]) -> dict[str, Any]:
 
 
 def _named_measures(groups: list[Group]) -> dict[str, Any]:
-    """Each measure's recipe by a name of its own, which also becomes its groups' `measure`."""
+    """Each measure's node by a name of its own, which also becomes its groups' `measure`."""
     codes = [identity(group["config"]["risk"]) for group in groups]
     examples = dict(zip(codes, groups, strict=True))
     names = dict(zip(examples, told_apart([g["measure"] for g in examples.values()]), strict=True))

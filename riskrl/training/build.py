@@ -1,4 +1,4 @@
-"""From what the user gave (names, recipes or objects) to a learner and the config to store."""
+"""From what the user gave (names, nodes or objects) to a learner and the config to store."""
 
 import inspect
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import torch
 from torch.optim import Optimizer
 
 from riskrl.checks import whole
-from riskrl.config import presets, recipes
+from riskrl.config import nodes, presets
 from riskrl.envs.base import Env
 from riskrl.envs.builtin.arms import ArmsEnv
 from riskrl.envs.gym_adapter import GymEnv
@@ -61,7 +61,7 @@ def build(settings: Settings) -> tuple[BaseLearner, dict[str, Any]]:
     """Check everything and build it. The config has every default filled in."""
     device = pick_device(settings.device)
     policy = {"head": settings.policy} if isinstance(settings.policy, str) else settings.policy
-    recipes.check_keys("policy", make_policy, policy, skip=1)
+    nodes.check_keys("policy", make_policy, policy, skip=1)
     with seeded(settings.seed, Stream.SET_UP):
         risk = make_risk("risk", settings.risk)
         env = make_env(settings.env).for_head(policy.get("head", "auto"))
@@ -82,12 +82,12 @@ def build(settings: Settings) -> tuple[BaseLearner, dict[str, Any]]:
             raise ValueError(f"{name} {reason}; use learner={default}") from None
         learner.steps = settings.steps or learner.default_steps()
     config = vars(settings) | {
-        "env": _recipe(env, settings.env),
-        "risk": _recipe(risk, settings.risk),
+        "env": _node(env, settings.env),
+        "risk": _node(risk, settings.risk),
         "constraint": constraint
-        and _recipe(constraint.risk, settings.constraint) | {"limit": float(constraint.limit)},
-        "policy": {"head": network.head_name, "body": recipes.describe(network.body)},
-        "learner": recipes.describe(factory),
+        and _node(constraint.risk, settings.constraint) | {"limit": float(constraint.limit)},
+        "policy": {"head": network.head_name, "body": nodes.describe(network.body)},
+        "learner": nodes.describe(factory),
         "discount": float(discount),
         "steps": learner.steps,
     }
@@ -98,7 +98,7 @@ def make_risk(kind: str, given: Any) -> Risk:
     if isinstance(given, str):
         given = presets.preset("risk", given)
     if isinstance(given, dict):
-        given = recipes.build(kind, given, _is_measure, functions=True)
+        given = nodes.build(kind, given, _is_measure, functions=True)
     risk = as_risk(given)
     try:  # a measure that cannot be called should fail now, not after a batch of episodes
         risk(torch.linspace(0.5, 1, 6, dtype=torch.float64, device="cpu").view(2, 3))
@@ -117,12 +117,12 @@ def _require_gradient(risk: Risk) -> None:
 
 
 def make_constraint(given: Any) -> Constraint | None:
-    """From a (measure, limit) pair, a Constraint, or a measure's recipe with the key `limit`."""
+    """From a (measure, limit) pair, a Constraint, or a measure's node with the key `limit`."""
     if given is None:
         return None
     if isinstance(given, dict) and "limit" in given:
-        recipe = {key: value for key, value in given.items() if key != "limit"}
-        given = (recipe, given["limit"]) if recipe.keys() & {"_target_", "_unnamed_"} else None
+        node = {key: value for key, value in given.items() if key != "limit"}
+        given = (node, given["limit"]) if node.keys() & {"_target_", "_unnamed_"} else None
     if isinstance(given, Constraint):
         given = given.risk, given.limit
     if not isinstance(given, tuple | list) or len(given) != 2:
@@ -151,7 +151,7 @@ def make_env(given: Any) -> Env:
         if name in built_in_ids().values():
             given = presets.preset("env", name)
     if isinstance(given, dict):
-        given = recipes.build("env", given, _is_env)
+        given = nodes.build("env", given, _is_env)
     if isinstance(given, type) and issubclass(given, Env):
         given = given()
     if isinstance(given, GymView):
@@ -166,9 +166,9 @@ def make_policy(env: Env, head: str = "auto", body: Any = None) -> Policy:
             "once for the policy and once for any critic"
         )
     if body is None or isinstance(body, dict):
-        body = build_body(recipes.with_default(body or {}, MLP))
+        body = build_body(nodes.with_default(body or {}, MLP))
         if isinstance(body, partial):
-            recipes.check_keys("policy.body", body.func, body.keywords, skip=1)
+            nodes.check_keys("policy.body", body.func, body.keywords, skip=1)
     return Policy(env.observation_space, env.action_space, head, body)
 
 
@@ -186,23 +186,23 @@ def learner_factory(given: Any, default: str) -> partial[BaseLearner]:
         given = presets.preset("learner", given)
     if isinstance(given, dict):
         named = given.keys() & {"_target_", "_unnamed_"}
-        recipe = ({} if named else presets.preset("learner", default)) | given | {"_partial_": True}
-        given = recipes.build(
-            "learner", recipe, lambda target: issubclass(target, BaseLearner | Optimizer)
+        node = ({} if named else presets.preset("learner", default)) | given | {"_partial_": True}
+        given = nodes.build(
+            "learner", node, lambda target: issubclass(target, BaseLearner | Optimizer)
         )
     target, chosen = (given.func, given.keywords) if isinstance(given, partial) else (given, {})
     if not (isinstance(target, type) and issubclass(target, BaseLearner)):
         raise ValueError(f"learner must be a name or a Learner class, got {given!r}")
-    recipes.check_keys("learner", target, chosen, skip=2)
+    nodes.check_keys("learner", target, chosen, skip=2)
     parameters = list(inspect.signature(target).parameters.values())[2:]
     defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
     return partial(target, **(defaults | chosen))
 
 
-def _recipe(built: Any, given: Any) -> recipes.Recipe:
-    """A built-in's fields include its defaults. For a user's class, their own recipe is safest."""
+def _node(built: Any, given: Any) -> nodes.Node:
+    """A built-in's fields include its defaults. For a user's class, their own node is safest."""
     if isinstance(given, dict) and not given.get("_target_", "").startswith("riskrl."):
-        return recipes.describe(given)
+        return nodes.describe(given)
     if isinstance(given, type) and isinstance(built, given):
-        return recipes.describe(given)
-    return recipes.describe(built)
+        return nodes.describe(given)
+    return nodes.describe(built)

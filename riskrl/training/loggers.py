@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-from riskrl.config.recipes import flatten
+from riskrl.config.nodes import flatten
 
 _MOST_SHOWN = 50_000  # costs in a histogram
 

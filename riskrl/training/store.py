@@ -18,7 +18,7 @@ import filelock
 import torch
 import yaml
 
-from riskrl.config import recipes
+from riskrl.config import nodes
 
 FORMAT = 3
 CONFIG, RESULT, CURVES, AGENT = "config.yaml", "result.json", "curves.json", "agent.pt"
@@ -104,7 +104,7 @@ class Run:
 
     def read_config(self) -> dict[str, Any]:
         config = yaml.safe_load((self.folder / CONFIG).read_bytes())
-        recipes.refuse_code_in(self.folder, config)
+        nodes.refuse_code_in(self.folder, config)
         return config
 
     def write_json(self, name: str, data: dict[str, Any]) -> None:
@@ -144,7 +144,7 @@ class Run:
         data = self._first_whole([final] if final.exists() else self._checkpoints())
         if data is None:
             raise ValueError(f"{self.folder} has no checkpoint yet; use `riskrl resume`")
-        recipes.refuse_code_in(self.folder, data["agent"]["body"])
+        nodes.refuse_code_in(self.folder, data["agent"]["body"])
         return data["agent"]
 
     def _checkpoints(self) -> list[Path]:

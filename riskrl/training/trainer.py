@@ -169,7 +169,11 @@ class Trainer:
         }
         scalars = {f"final/{key}": result[key] for key in ("risk", "mean")}
         logger.log(progress.env_steps, scalars, scores.costs, "final")
-        curves = {"history": progress.history, "costs": scores.sketch, "tail": problem.risk.watched}
+        curves = {
+            "history": progress.history,
+            "costs": scores.sketch,
+            "tail": problem.risk.deciding_tail,
+        }
         curves |= {"neutral": scores.sketches.get(NEUTRAL)} | learner.curves()
 
         # result.json goes first and comes back last: it never describes another agent.

@@ -11,7 +11,7 @@ from scipy import stats
 
 import riskrl
 from riskrl import CVaR, DualPower, Entropic, confidence_interval
-from riskrl.evaluation.bounds import band, laws, lipschitz
+from riskrl.evaluation.bounds import band, extremes, lipschitz
 from riskrl.evaluation.bounds.estimates import estimate
 from riskrl.evaluation.bounds.interval import valid_methods
 from tests.toys import mean_deviation
@@ -55,7 +55,9 @@ def test_known_bounds(risk, method, radius, bounds):
 )
 def test_known_lipschitz_constants(risk, local, overall, wasserstein):
     atoms = torch.tensor([0, *sorted(SAMPLE), 1], dtype=torch.float64)
-    best = laws.masses(laws.sup_ball((torch.arange(12).double() / 10).clamp(max=1), 0.15)[0])
+    best = extremes.masses(
+        extremes.sup_ball((torch.arange(12).double() / 10).clamp(max=1), 0.15)[0]
+    )
     assert lipschitz.constant(risk, atoms, best, UNIT, False).item() == pytest.approx(
         local, abs=1e-9
     )

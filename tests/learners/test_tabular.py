@@ -16,7 +16,7 @@ ORDER = ["rsvi", "rsvi2", "rodi_rep", "rodi_model_free", "rodi"]
 def planned(learner, env, risk, radius):
     """The first step's values, when the counts give the true model."""
     built, _ = build(Settings(env, risk, learner=learner, objective="nested"))
-    model = np.tile(env.table(env.horizon).chance.numpy(), (env.horizon, 1, 1, 1, 1))
+    model = np.tile(env.table(env.horizon).prob.numpy(), (env.horizon, 1, 1, 1, 1))
     evidence = Evidence(model, model, np.full(model.shape[:-1], radius))
     with np.errstate(all="ignore"):
         return built.plan(evidence, np.random.default_rng(0))[0, 0]

@@ -20,7 +20,7 @@ def _edges() -> np.ndarray:
 
 
 class ArmsEnv(Env):
-    """A subclass sets `action_space`, and writes `quantile` and `law`."""
+    """A subclass sets `action_space`, and writes `quantile` and `distribution`."""
 
     observation_space = spaces.Discrete(1)
     action_space: spaces.Discrete
@@ -30,11 +30,11 @@ class ArmsEnv(Env):
     def quantile(self, arm: np.ndarray, level: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def law(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
+    def distribution(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
         """Ascending costs, and their chances."""
 
     def risks(self, risk: Any) -> Tensor:
-        return torch.stack([risk(*self.law(arm)) for arm in range(self.action_space.n)])
+        return torch.stack([risk(*self.distribution(arm)) for arm in range(self.action_space.n)])
 
     def reset(self, noise: Tensor) -> Tensor:
         return torch.zeros_like(noise)
@@ -63,12 +63,12 @@ class BetaArms(ArmsEnv):
 
         return special.betaincinv(*self._shapes[arm].T, level)
 
-    def law(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
+    def distribution(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
         from scipy import special
 
         edges = _edges()
-        chances = np.diff(special.betainc(*self._shapes[arm], edges)).clip(0)
-        return (edges[1:] + edges[:-1]) / 2, chances
+        probs = np.diff(special.betainc(*self._shapes[arm], edges)).clip(0)
+        return (edges[1:] + edges[:-1]) / 2, probs
 
 
 @dataclass(eq=False)
@@ -93,13 +93,17 @@ class Arms(ArmsEnv):
     def quantile(self, arm: np.ndarray, level: np.ndarray) -> np.ndarray:
         costs = np.empty_like(level)
         for number in np.unique(arm):
-            law, levels = self._arms[number], level[arm == number]
-            drawn = law.ppf(levels) if hasattr(law, "ppf") else law[(levels * len(law)).astype(int)]
+            given, levels = self._arms[number], level[arm == number]
+            drawn = (
+                given.ppf(levels)
+                if hasattr(given, "ppf")
+                else given[(levels * len(given)).astype(int)]
+            )
             costs[arm == number] = drawn
         return costs
 
-    def law(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
-        if not hasattr(law := self._arms[arm], "ppf"):
-            return law, np.full(len(law), 1 / len(law))
+    def distribution(self, arm: int) -> tuple[np.ndarray, np.ndarray]:
+        if not hasattr(given := self._arms[arm], "ppf"):
+            return given, np.full(len(given), 1 / len(given))
         edges = _edges()
-        return law.ppf((edges[1:] + edges[:-1]) / 2), np.diff(edges)
+        return given.ppf((edges[1:] + edges[:-1]) / 2), np.diff(edges)

@@ -40,5 +40,5 @@ class Betting(FiniteEnv):
     def outcomes(self, state: Tensor, action: Tensor) -> Outcomes:
         stake = state * action.unsqueeze(-1) / _STAKES
         cost = torch.cat([-stake, stake], 1)
-        chance = torch.cat([torch.full_like(stake, p) for p in (self.win, 1 - self.win)], 1)
-        return Outcomes(chance, (state - cost).unsqueeze(-1), cost)
+        prob = torch.cat([torch.full_like(stake, p) for p in (self.win, 1 - self.win)], 1)
+        return Outcomes(prob, (state - cost).unsqueeze(-1), cost)

@@ -90,25 +90,25 @@ class Hedging(Env):
     def observe(self, state: Tensor) -> Tensor:
         return state[:, : 2 + self._heston]
 
-    def delta(self, seen: Tensor) -> Tensor:
-        return ndtr(seen[:, :1]) + min(self._sign, 0)
+    def delta(self, obs: Tensor) -> Tensor:
+        return ndtr(obs[:, :1]) + min(self._sign, 0)
 
     def baselines(self) -> dict[str, Rule]:
         return {
-            "no hedge": lambda seen, _: torch.zeros_like(seen[:, :1]),
-            "delta": lambda seen, _: self.delta(seen),
+            "no hedge": lambda obs, _: torch.zeros_like(obs[:, :1]),
+            "delta": lambda obs, _: self.delta(obs),
             "Whalley-Wilmott": self._whalley_wilmott,
         }
 
-    def _whalley_wilmott(self, seen: Tensor, time: int) -> Tensor:
+    def _whalley_wilmott(self, obs: Tensor, time: int) -> Tensor:
         """Trades only to the edge of a band around delta, at a risk aversion of 1."""
-        d1, held = seen[:, :1], seen[:, 1:2]
-        volatility = seen[:, 2:] if self._heston else torch.full_like(d1, self.volatility)
+        d1, held = obs[:, :1], obs[:, 1:2]
+        volatility = obs[:, 2:] if self._heston else torch.full_like(d1, self.volatility)
         spread = self._spread(volatility, torch.full_like(d1, self.horizon - time))
         price = self.strike * (spread * (d1 - spread / 2)).exp()
         gamma = (-d1.square() / 2).exp() / (math.sqrt(2 * math.pi) * price * spread)
         width = (1.5 * self._fees(price) * gamma.square()) ** (1 / 3)
-        return held.clamp(self.delta(seen) - width, self.delta(seen) + width)
+        return held.clamp(self.delta(obs) - width, self.delta(obs) + width)
 
     def _fees(self, price: Tensor) -> Tensor:
         return self.fee * price + self.share_fee

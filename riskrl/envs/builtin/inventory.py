@@ -46,10 +46,10 @@ class Inventory(FiniteEnv):
         return self._demand.new_ones(1), self._demand.new_zeros(1, 1)
 
     def outcomes(self, state: Tensor, action: Tensor) -> Outcomes:
-        demand, chance = self._demand = self._demand.to(state.device)
+        demand, prob = self._demand = self._demand.to(state.device)
         stock = (state + action.unsqueeze(-1)).clamp(max=self.capacity)
         order, sold = stock - state, stock.minimum(demand)
         left = stock - sold
         bought = self.unit_cost * order + self.delivery * order.sign()
         cost = bought + self.holding * left - self.price * sold
-        return Outcomes(chance.expand_as(cost), left.unsqueeze(-1), cost)
+        return Outcomes(prob.expand_as(cost), left.unsqueeze(-1), cost)

@@ -107,4 +107,4 @@ class Portfolio(Env):
     def baselines(self) -> dict[str, Rule]:
         count = len(self.market.names)
         even = torch.tensor([1 / count] * count + [0.0] * bool(self.cash), device="cpu")
-        return {"equal weights": lambda seen, _: even.to(seen).expand(len(seen), -1)}
+        return {"equal weights": lambda obs, _: even.to(obs).expand(len(obs), -1)}

@@ -17,15 +17,15 @@ class ArrayEnv(FiniteEnv):
     """States and actions are numbers. A subclass calls `set_arrays`."""
 
     def set_arrays(self, transitions: Any, costs: Any, start: Any, terminal: Any = ()) -> None:
-        chance, cost = np.array(transitions, float), np.array(costs, float)
-        if chance.ndim != 3 or chance.shape[0] != chance.shape[2]:
-            raise ValueError(f"transitions must be [state][action][next state], got {chance.shape}")
-        if cost.shape not in (chance.shape, chance.shape[:2]) or not np.isfinite(cost).all():
+        prob, cost = np.array(transitions, float), np.array(costs, float)
+        if prob.ndim != 3 or prob.shape[0] != prob.shape[2]:
+            raise ValueError(f"transitions must be [state][action][next state], got {prob.shape}")
+        if cost.shape not in (prob.shape, prob.shape[:2]) or not np.isfinite(cost).all():
             raise ValueError(
-                f"costs must be finite, of shape {chance.shape[:2]} or {chance.shape}; "
+                f"costs must be finite, of shape {prob.shape[:2]} or {prob.shape}; "
                 f"got shape {cost.shape}"
             )
-        states, actions, _ = chance.shape
+        states, actions, _ = prob.shape
         if np.ndim(start) == 0:
             start = np.arange(states) == whole("start", start, 0, states - 1)
         if np.shape(start) != (states,):
@@ -35,7 +35,7 @@ class ArrayEnv(FiniteEnv):
         self._ends = bool(ends.any())
 
         # Only possible outcomes are kept, so that a step costs no more than they do.
-        possible, successor = _probabilities("transitions", chance).sort(stable=True)
+        possible, successor = _probabilities("transitions", prob).sort(stable=True)
         width = int((possible > 0).sum(-1).max())
         possible, successor = possible[..., -width:], successor[..., -width:]
         full = torch.from_numpy(cost).view(states, actions, -1).expand(-1, -1, states)
@@ -53,8 +53,8 @@ class ArrayEnv(FiniteEnv):
     def outcomes(self, state: Tensor, action: Tensor) -> Outcomes:
         self._rows = self._rows.to(state.device)
         pair = state[:, 0].long() * self._actions + action
-        chance, successor, cost, done = self._rows.index_select(1, pair)
-        return Outcomes(chance, successor.unsqueeze(-1), cost, done.bool() if self._ends else None)
+        prob, successor, cost, done = self._rows.index_select(1, pair)
+        return Outcomes(prob, successor.unsqueeze(-1), cost, done.bool() if self._ends else None)
 
 
 def _probabilities(name: str, array: np.ndarray) -> Tensor:

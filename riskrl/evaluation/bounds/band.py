@@ -59,12 +59,10 @@ def _poisson(arrivals: np.ndarray, rate: float) -> np.ndarray:
     return np.exp(special.xlogy(arrivals, rate) - rate - special.gammaln(arrivals + 1))
 
 
-def _beta_band(count: int, chance: float, tail: float, upper: bool) -> np.ndarray:
+def _beta_band(count: int, prob: float, tail: float, upper: bool) -> np.ndarray:
     ranks = np.arange(1, min(count, int(count * tail + 8 * math.sqrt(count * tail) + 40)) + 1)
     band = np.ones(count)
-    band[: len(ranks)] = special.betaincinv(
-        ranks, count - ranks + 1, 1 - chance if upper else chance
-    )
+    band[: len(ranks)] = special.betaincinv(ranks, count - ranks + 1, 1 - prob if upper else prob)
     return np.where(band < tail, band, 1.0 if upper else tail)
 
 

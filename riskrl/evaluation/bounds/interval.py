@@ -1,4 +1,4 @@
-"""`confidence_interval`: picks a valid method, and applies the measure to its extreme laws."""
+"""`confidence_interval`: picks a valid method, and applies the measure to its extremes."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from riskrl.checks import number, span, unknown
-from riskrl.evaluation.bounds import band, laws, lipschitz
+from riskrl.evaluation.bounds import band, extremes, lipschitz
 from riskrl.evaluation.bounds.betting import entropic_bounds
 from riskrl.evaluation.bounds.estimates import estimate
 from riskrl.risk.base import Measure, Risk, as_risk
@@ -23,7 +23,10 @@ METHODS = ("betting", "band", *_BALLS, "approximate")  # the tightest guarantee 
 def valid_methods(risk: Risk) -> list[str]:
     axioms = axioms_of(risk)
     entropic = isinstance(risk, Entropic) and risk.aversion != 0
-    ordered, convex = "monotone" in axioms or laws.is_spread(risk), {"monotone", "convex"} <= axioms
+    ordered, convex = (
+        "monotone" in axioms or extremes.is_spread(risk),
+        {"monotone", "convex"} <= axioms,
+    )
     steady = lipschitz.has_constant(risk)
     valid = [entropic, ordered, ordered, convex or entropic, steady, steady]
     valid += [steady and "convex" in axioms] * 2 + [True]
@@ -72,19 +75,19 @@ def confidence_interval(
         radius = math.sqrt(-math.log(miss) / (2 * count))
         radius *= high - low if method.endswith("wasserstein") else 1
     if method in ("band", "dkw"):
-        kept = _ranks(count, 10_000 if laws.is_spread(risk) else 100_000)
+        kept = _ranks(count, 10_000 if extremes.is_spread(risk) else 100_000)
         atoms = torch.cat([sample.new_tensor([low]), sample[kept - 1], sample.new_tensor([high])])
         # Between two atoms that are kept, the band is as wide as it is anywhere there.
         before, at = np.append(kept - 1, [count, count]), np.r_[0, kept, count]
         if method == "band":
-            return _between(risk, atoms, *_band(before, at, count, miss, risk.watched))
-        best, worst = (laws.sup_ball(torch.from_numpy(x / count), radius) for x in (before, at))
+            return _between(risk, atoms, *_band(before, at, count, miss, risk.deciding_tail))
+        best, worst = (extremes.sup_ball(torch.from_numpy(x / count), radius) for x in (before, at))
         return _between(risk, atoms, best[0], worst[1])
 
     atoms = torch.cat([sample.new_tensor([low]), sample, sample.new_tensor([high])])
     cdf = (torch.arange(len(atoms)).to(atoms) / count).clamp(max=1)
     if method == "wasserstein":
-        return _wasserstein(risk, atoms, laws.masses(cdf), radius)
+        return _wasserstein(risk, atoms, extremes.masses(cdf), radius)
     return _lipschitz(risk, atoms, cdf, radius, method)
 
 
@@ -122,17 +125,19 @@ def _band(
 
 
 def _between(risk: Risk, atoms: Tensor, best: Tensor, worst: Tensor) -> tuple[float, float]:
-    if not laws.is_spread(risk):
+    if not extremes.is_spread(risk):
         return _risk_of(risk, atoms, best, -math.inf), _risk_of(risk, atoms, worst, math.inf)
     if not atoms.isfinite().all():
         return -math.inf if risk.cash_additive else 0.0, math.inf
-    least, most = (f(risk, atoms, best, worst) for f in (laws.least_spread, laws.most_spread))
+    least, most = (
+        f(risk, atoms, best, worst) for f in (extremes.least_spread, extremes.most_spread)
+    )
     return float(least), float(most)
 
 
 def _risk_of(risk: Risk, atoms: Tensor, cdf: Tensor, unbounded: float) -> float:
     """An infinite atom stands far away, and the bound holds only if its distance is no matter."""
-    size, weights = float(atoms[1:-1].abs().max()) or 1.0, laws.masses(cdf)
+    size, weights = float(atoms[1:-1].abs().max()) or 1.0, extremes.masses(cdf)
     atoms, weights = atoms[weights > 0], weights[weights > 0]
     if atoms.isfinite().all():
         return float(risk(atoms, weights))
@@ -144,18 +149,18 @@ def _wasserstein(risk: Risk, atoms: Tensor, weights: Tensor, radius: float) -> t
     if isinstance(risk, Entropic) and risk.aversion < 0:  # the mirror image is convex
         low, high = _wasserstein(Entropic(-risk.aversion), -atoms.flip(0), weights.flip(0), radius)
         return -high, -low
-    best = risk(laws.wasserstein_best(atoms, weights, radius), weights)
-    return float(best), float(risk(atoms, laws.wasserstein_worst(atoms, weights, radius)))
+    best = risk(extremes.wasserstein_best(atoms, weights, radius), weights)
+    return float(best), float(risk(atoms, extremes.wasserstein_worst(atoms, weights, radius)))
 
 
 def _lipschitz(
     risk: Risk, atoms: Tensor, cdf: Tensor, radius: float, method: str
 ) -> tuple[float, float]:
-    weights, wasserstein = laws.masses(cdf), method.endswith("wasserstein")
+    weights, wasserstein = extremes.masses(cdf), method.endswith("wasserstein")
     if wasserstein:
-        best = laws.wasserstein_best(atoms, weights, radius), weights
+        best = extremes.wasserstein_best(atoms, weights, radius), weights
     else:
-        best = atoms, laws.masses(laws.sup_ball(cdf, radius)[0])
+        best = atoms, extremes.masses(extremes.sup_ball(cdf, radius)[0])
     local, ends = best[1] if method.startswith("llc") else None, atoms[[0, -1]]
     reach = radius * lipschitz.constant(risk, best[0], local, (*ends.tolist(),), wasserstein)
     least, most = risk(ends.unsqueeze(-1)) if risk.monotone else (0.0, risk(ends))

@@ -1,7 +1,7 @@
 """How fast a measure can change with the distribution: the baselines for the tighter bounds.
 
-A measure that is concave in the weights is steepest at the best law of a ball. So each constant is
-read off the influence function there.
+A measure that is concave in the weights is steepest at the best distribution of a ball.
+So each constant is read off the influence function there.
 """
 
 import torch
@@ -25,7 +25,7 @@ def has_constant(risk: Risk) -> bool:
 def constant(
     risk: Risk, atoms: Tensor, best: Tensor | None, ends: tuple[float, float], wasserstein: bool
 ) -> Tensor:
-    """Local if `best` holds the weights of the ball's best law, and else global."""
+    """Local if `best` holds the weights of the ball's best distribution, and else global."""
     low, high = ends
     if best is None or not risk.monotone:
         atoms, best = torch.full_like(atoms[..., :1], low), torch.ones_like(atoms[..., :1])

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from riskrl.checks import number, unknown
-from riskrl.evaluation.bounds import laws, lipschitz
+from riskrl.evaluation.bounds import extremes, lipschitz
 from riskrl.learners.bandits.tally import Tally
 from riskrl.risk.base import Risk
 from riskrl.risk.check import axioms_of
@@ -17,7 +17,7 @@ RULES = ("thompson", "confidence_band", "llc_ucb", "glc_ucb")
 
 def fits(rule: str, risk: Risk) -> bool:
     if rule == "confidence_band":
-        return laws.is_spread(risk) or "monotone" in axioms_of(risk)
+        return extremes.is_spread(risk) or "monotone" in axioms_of(risk)
     return rule == "thompson" or lipschitz.has_constant(risk)
 
 
@@ -66,11 +66,11 @@ class Rule:
         atoms = torch.from_numpy(np.pad(tally.costs, ends, constant_values=self.support))
         cdf = torch.from_numpy(np.pad(tally.counts, ends).cumsum(-1))
         cdf = cdf / cdf[..., -1:]
-        best, worst = laws.sup_ball(cdf, radius.unsqueeze(-1))
+        best, worst = extremes.sup_ball(cdf, radius.unsqueeze(-1))
         if self.name != "confidence_band":
-            local = laws.masses(best) if self.name == "llc_ucb" else None
+            local = extremes.masses(best) if self.name == "llc_ucb" else None
             steepness = lipschitz.constant(self.risk, atoms, local, self.support, False)
-            return (self.risk(atoms, laws.masses(cdf)) - steepness * radius).numpy()
-        if laws.is_spread(self.risk):
-            return laws.least_spread(self.risk, atoms, best, worst, zooms=2).numpy()
-        return self.risk(atoms, laws.masses(best)).numpy()
+            return (self.risk(atoms, extremes.masses(cdf)) - steepness * radius).numpy()
+        if extremes.is_spread(self.risk):
+            return extremes.least_spread(self.risk, atoms, best, worst, zooms=2).numpy()
+        return self.risk(atoms, extremes.masses(best)).numpy()

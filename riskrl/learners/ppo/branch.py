@@ -101,12 +101,13 @@ class Branch(nn.Module, ABC):
         """With it, λ-returns span an episode in as many bootstraps as a short one has steps."""
         return max(0.0, 1 - tuning.SHORT_EPISODE / float(self.length))
 
-    def _trace(self, usual: float, progress: float) -> float:
-        """The λ of the advantages. It falls as the critic matures, most on short episodes."""
+    def _trace(self, final: float, progress: float) -> float:
+        """The λ of the advantages. It falls to `final` as the critic matures."""
         if self.settings.trace is not None:
             return self.settings.trace
-        final = tuning.TRACE if self.inherited else min(usual, self._longest_trace())
-        return final + (tuning.TRACE - final) * (1 - progress) ** 4
+        return (
+            tuning.TRACE if self.inherited else final + (tuning.TRACE - final) * (1 - progress) ** 4
+        )
 
     def _standardised(self, advantage: Tensor, weight: Tensor) -> Tensor:
         """By a running size. A batch's own would shrink exactly those that hold a disaster."""

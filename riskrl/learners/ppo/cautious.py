@@ -22,8 +22,8 @@ from riskrl.problem import Problem
 from riskrl.risk.influence import tail_share
 
 _GREEDY_SHARE = 1 / 3  # of the episodes under a constraint
+_SAMPLED_RANK = 5  # among the plans, of the one that samples its actions
 _MOST_VEGA = 10.0
-_FIRST_STATES = 32  # over which a budget's value is averaged
 
 
 class _PartlyGreedy(Explorer):
@@ -63,8 +63,7 @@ class CautiousBranch(Branch):
         self.policy.load_state_dict(other.policy.state_dict())
         self.critic.load_state_dict(other.critic.state_dict())
         self.policy.forget_memory_scales()
-        if isinstance(head := self.policy.head, Gaussian):
-            head.log_std.data.clamp_(min=tuning.WARM_LOG_STD)
+        _bound_noise(self.policy.head, 0.0)
 
     def actor(self, episodes: int) -> Actor:
         self._contexts, self._exploring = self.objective.draw(episodes), episodes
@@ -83,7 +82,7 @@ class CautiousBranch(Branch):
     def candidate(self) -> Candidate:
         plans = self.objective.plans()
         if not self.problem.constraint:
-            plans.insert(2, Plan(plans[0].contexts, greedy=False))
+            plans.insert(_SAMPLED_RANK, Plan(plans[0].contexts, greedy=False))
         return Candidate(self.name, self.policy, plans, self.objective.other_budgets())
 
     def _learn(self, batch: Batch, progress: float) -> dict[str, float]:
@@ -93,8 +92,8 @@ class CautiousBranch(Branch):
             rows = self._targets(replayed(self.buffer, objective.draw(count), len(batch)), progress)
             with _faster_noise(self.policy.head):
                 metrics = self._sweep(*_by_surprise(rows), progress)
-        first = batch.obs[batch.starts[:_FIRST_STATES]]
-        objective.aim(lambda budgets: self._first_values(first, budgets))
+            _bound_noise(self.policy.head, progress)
+        objective.aim(batch, self._first_values)
         return metrics | objective.metrics()
 
     @torch.no_grad()
@@ -108,21 +107,36 @@ class CautiousBranch(Branch):
         objective.observe(self._contexts[:count], totals[:count])
         steps = Episodes.of(batch, policy.head, self._contexts, discount)
         above = (totals - totals.median()).relu() / budgets.spread.clamp(min=1e-300)
-        weight, update = (1 / (1 + above)).float()[batch.episode], float(budgets.batches)
+        weight = (1 / (1 + tuning.EPISODE_PRIORITY * above)).float()[batch.episode]
+        update = float(budgets.batches)
         steps = steps._replace(weight=weight, update=steps.update + update)
         if update == 1:  # played before any budget was known, by a policy that ignored it
             steps = steps._replace(context=objective.draw(len(totals))[batch.episode])
         steps = steps.rows(slice(int((batch.episode < count).sum())))
         self.buffer.add(steps)
         if progress < tuning.FIT_UNTIL and not self.inherited:
-            # A trained network meets its new inputs gradually. Waves resolve single steps of a
-            # short episode, and on a long one would only fit noise.
-            opened = min(1.0, progress / tuning.GATE_RAMP) if self.warm else 1.0
-            policy.set_memory_gates(
-                opened * tuning.MEMORY_GAIN, opened * (1 - self._longest_trace())
-            )
+            self._set_gates(progress)
             policy.fit_memory_scales(totals, batch.time.max() + 1, budgets.spread)
             policy.encoder.fit(self._inputs(steps))
+
+    def _set_gates(self, progress: float) -> None:
+        """Waves resolve single steps of a short episode. On a long one they, and the time itself,
+        would let the actor memorise when the replayed disasters happened."""
+        shortness = 1 - self._longest_trace()
+        # A trained network meets its new inputs gradually.
+        opened = min(1.0, progress / tuning.GATE_RAMP) if self.warm else 1.0
+        self.policy.set_memory_gates(opened * tuning.MEMORY_GAIN, opened * shortness)
+        if not self.warm:
+            self.policy.set_time_gates(
+                shortness**tuning.TIME_FADE, shortness ** (2 * tuning.TIME_FADE)
+            )
+
+    def _final_trace(self) -> float:
+        """A skill needs a long trace, and a choice among rare disasters a short one. On a short
+        episode the value has kinks that the critic smooths over, so real outcomes count more."""
+        longest = self._longest_trace()
+        usual = min(tuning.TRACE if self.warm else tuning.COLD_TRACE, longest)
+        return max(usual, tuning.SHORT_TRACE * (1 - longest))
 
     def _inputs(self, steps: Episodes) -> Tensor:
         budget, level = steps.context.unbind(1)
@@ -135,14 +149,11 @@ class CautiousBranch(Branch):
         unit = critic.scale.where(critic.scale > 0, self.objective.budgets.spread).clamp(min=1e-100)
         return critic.shift + critic.scale * mean, unit * width_of(output), output
 
-    @torch.no_grad()
-    def _first_values(self, obs: Tensor, budgets: Tensor) -> Tensor:
-        excess = -budgets.repeat_interleave(len(obs))
+    def _first_values(self, obs: Tensor, excess: Tensor) -> Tensor:
         level = self.objective.level.expand_as(excess)
-        inputs = self.policy.inputs(obs.repeat(len(budgets), 1), 0 * excess, excess, level)
+        inputs = self.policy.inputs(obs, 0 * excess, excess, level)
         mean, width, _ = self._predict(self.policy.encoder(inputs))
-        values = self.objective.expected_loss(excess + mean, width, level)
-        return values.view(len(budgets), -1).mean(1)
+        return self.objective.expected_loss(excess + mean, width, level)
 
     @torch.no_grad()
     def _targets(self, steps: Episodes, progress: float) -> Minibatch:
@@ -172,9 +183,7 @@ class CautiousBranch(Branch):
         td_error, value_error = (
             x.clamp(-most, most) for x in (errors.td_error, errors.value_error)
         )
-        # A skill needs a long trace, and a choice among rare disasters a short one.
-        trace = self._trace(tuning.TRACE if self.warm else tuning.COLD_TRACE, progress)
-        advantage = lambda_sums(td_error, trace * carry)
+        advantage = lambda_sums(td_error, self._trace(self._final_trace(), progress) * carry)
         carry = self._longest_trace() * carry
         mean_error, value_error = lambda_sums(torch.stack([surprise, value_error]), carry)
 
@@ -202,9 +211,14 @@ def _faster_noise(head: Head) -> Iterator[None]:
     before = [parameter.detach().clone() for parameter in head.parameters()]
     yield
     for parameter, old in zip(head.parameters(), before, strict=True):
-        parameter.data.copy_(
-            old.lerp(parameter.data, tuning.NOISE_SPEED).clamp(*tuning.LOG_STD_RANGE)
-        )
+        parameter.data.copy_(old.lerp(parameter.data, tuning.NOISE_SPEED))
+
+
+def _bound_noise(head: Head, progress: float) -> None:
+    """The gradient of a disaster grows as the deviation shrinks, and would stall all else."""
+    if isinstance(head, Gaussian):
+        first, last = tuning.LEAST_LOG_STD
+        head.log_std.data.clamp_(first + (last - first) * progress**3, tuning.MOST_LOG_STD)
 
 
 def _by_surprise(rows: Minibatch) -> tuple[Minibatch, Tensor]:

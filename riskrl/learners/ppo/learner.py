@@ -132,7 +132,7 @@ class PPO(Learner):
             return min(0.8 * self.steps, _MOST_TRIAL_STEPS)
         # Long episodes need a larger share before the trials hold a few rare disasters.
         wanted = _TRIAL_TAIL * float(self.size.length) / tail_share(self.problem.risk)
-        return min(max(wanted, 0.2 * self.steps), 0.45 * self.steps)
+        return min(max(wanted, 0.2 * self.steps), 0.35 * self.steps)
 
     def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
         """The stored policy becomes one branch, and gets all remaining steps."""

@@ -35,7 +35,7 @@ class NeutralBranch(Branch):
         policy, problem = self.policy, self.problem
         contexts = batch.cost.new_zeros(len(batch.final_obs), CONTEXT_SIZE)
         steps = Episodes.of(batch, policy.head, contexts, problem.discount)
-        inputs = policy.inputs(steps.obs, steps.time, steps.cost_so_far, steps.context[:, 1])
+        inputs = policy.unbudgeted_inputs(batch, problem.discount)
         if progress == 0:  # harmless only now, while the policy ignores its inputs
             policy.encoder.fit(inputs)
         rows = self._targets(steps, inputs, progress)
@@ -50,7 +50,8 @@ class NeutralBranch(Branch):
     def _targets(self, steps: Episodes, inputs: Tensor, progress: float) -> Minibatch:
         policy, critic, discount = self.policy, self.critic, self.problem.discount
         features, cost = policy.encoder(inputs), steps.cost
-        values, trace = critic.values(features), self._trace(tuning.TRACE, progress)
+        values = critic.values(features)
+        trace = self._trace(min(tuning.TRACE, self._longest_trace()), progress)
         if (fading := 1 - progress / tuning.NOVELTY_UNTIL) > 0:
             noise = critic.error * (1 - trace**2) ** 0.5  # of one step, so the bonus has no units
             cost = cost - self.settings.novelty * fading * noise * self.novelty(features)

@@ -19,6 +19,7 @@ NOVELTY_UNTIL = 0.4  # the share of the branch's steps over which the bonus fade
 
 # The cautious branches: their targets,
 COLD_TRACE = 0.2  # each further step adds the noise of another rare disaster
+SHORT_TRACE = 0.8  # the least λ on a short episode
 MEAN_WEIGHT = 0.003  # of the mean in the loss; it breaks ties
 SLOPE_FLOOR = 0.4  # in usual slopes; bounds the weight of states that seem safe
 WIDTH_FLOOR = 0.5  # in usual slopes; a width that seems to have no effect is still learnt
@@ -34,14 +35,16 @@ REPLAY_STEPS = 400_000
 REPLAY_WINDOW = 0.8  # the newest share of the branch's batches
 KEPT_BUDGETS = 0.4  # the share of replayed episodes that keep their own context
 MOST_RATIO = 6.0  # importance ratios are truncated here
+EPISODE_PRIORITY = 1.0  # the gain in priority for each spread that a total is above the median
 LEARNT_SHARE = 0.5  # of the replayed steps, drawn by the size of their advantage
 PRIORITY_FLOORS = (0.5, 0.1)  # of a step: in proportion to its weight, and flat
 
 # and their policy.
 EARLY = 0.03  # the share of the cold branch's steps at which a copy is kept
 FIT_UNTIL = 0.5  # the share of the branch's steps after which its inputs keep their scales
-MEMORY_GAIN = 2.5  # the excess ranges widely, and the policy must turn within a small part of it
+MEMORY_GAIN = 3.0  # the excess ranges widely, and the policy must turn within a small part of it
+TIME_FADE = 0.5  # the time's gain falls with this power of the episode's length
 GATE_RAMP = 0.2  # the share of the warm branch's steps over which it comes to see the excess
-WARM_LOG_STD = -1.0  # the least with which the warm branch begins
-LOG_STD_RANGE = (-5.0, 2.0)
+LEAST_LOG_STD = (-1.0, -5.0)  # of a Gaussian, at a branch's start and at its end
+MOST_LOG_STD = 2.0
 NOISE_SPEED = 10.0  # how much faster than the network a Gaussian's deviation learns

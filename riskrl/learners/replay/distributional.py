@@ -21,8 +21,8 @@ from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 
 _ATOMS, _DRAWS = 32, 8
+_UNIFORM = 0.4  # of the budgets; the rest crowd around a sure policy, if that is found first
 _UPDATES, _MINIBATCHES = 100, 8
-_FIRST_STATES = 32  # over which a budget's value is averaged
 
 
 class Distributional(Learner):
@@ -46,7 +46,7 @@ class Distributional(Learner):
         super().__init__(problem, policy)
         self.rate = number("learner.rate", rate, "(0, inf)")
         self.reuse = number("learner.reuse", reuse, "(0, inf)")
-        self.objective = BudgetedObjective(problem)
+        self.objective = BudgetedObjective(problem, _UNIFORM)
         self.size, stepper = BatchSize(problem, policy.encoder.size), stepper_for(optimizer, Soap)
         self.buffer = ReplayBuffer(400_000, problem.device)
         self.quantiles = QuantileCritic(policy, _ATOMS, True, stepper)
@@ -72,8 +72,7 @@ class Distributional(Learner):
             self.quantiles.fit_actions(steps)
         for _ in range(max(1, round(self.reuse * len(batch) / (_MINIBATCHES * MINIBATCH)))):
             self._learn(progress, self.rate * (1 - progress))
-        first = batch.obs[batch.starts[:_FIRST_STATES]]
-        objective.aim(lambda budgets: self._first_values(first, budgets))
+        objective.aim(batch, self._first_values)
         return {"critic/unit": self.quantiles.unit.item()} | objective.metrics()
 
     def agent(self) -> Agent:
@@ -104,7 +103,10 @@ class Distributional(Learner):
             outcomes = steps.cost.unsqueeze(-1) + discount * later
         quantiles.learn(quantiles.pairs(features, steps.action), outcomes, rate, None)
 
-        asked = slice(max(128, min(512, 4096 // self.actor.tried)))
+        # The actor meets unusual outcomes more often, or it would overlook a rare rich state.
+        oddity = (outcomes.mean(1) - outcomes.mean()).square()
+        count = max(128, min(512, 4096 // self.actor.tried))
+        asked = torch.multinomial(oddity + oddity.mean() + 1e-300, count, replacement=True)
 
         def q_values(actions: Tensor) -> Tensor:
             atoms = quantiles(quantiles.every_pair(features[asked], actions)).atoms
@@ -126,9 +128,6 @@ class Distributional(Learner):
         features = self.policy.encoder(self._inputs(obs, time, excess))
         return self.quantiles(self.quantiles.pairs(features, self.actor.greedy(features))).atoms
 
-    @torch.no_grad()
-    def _first_values(self, obs: Tensor, budgets: Tensor) -> Tensor:
-        excess = -budgets.repeat_interleave(len(obs))
-        ends = excess.unsqueeze(-1) + self._to_come(obs.repeat(len(budgets), 1), 0 * excess, excess)
-        values = self.objective.loss(ends, self.objective.level) @ self.quantiles.weights
-        return values.view(len(budgets), -1).mean(1)
+    def _first_values(self, obs: Tensor, excess: Tensor) -> Tensor:
+        ends = excess.unsqueeze(-1) + self._to_come(obs, 0 * excess, excess)
+        return self.objective.loss(ends, self.objective.level) @ self.quantiles.weights

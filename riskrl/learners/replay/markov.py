@@ -48,7 +48,10 @@ class MarkovCritic(nn.Module, ABC):
         self._policy[0].encoder.fit(self._inputs(steps.obs, steps.time))
 
     def _inputs(self, obs: Tensor, time: Tensor) -> Tensor:
-        return self._policy[0].markov_inputs(obs, 0 * time if self.problem.endless else time)
+        # No excess: the encoder ignores a column that has never varied, so the policy stays Markov
+        # whatever it is told later.
+        zeros = torch.zeros_like(time, dtype=torch.float64)
+        return self._policy[0].inputs(obs, zeros if self.problem.endless else time, zeros, zeros)
 
     def starts(self, count: int) -> tuple[Tensor, Tensor]:
         """Fresh first states, and their time."""

@@ -21,13 +21,13 @@ class Exponential(Episodic):
         """The least value, and two more: the bonus is the gap between their exponentials."""
 
     def backup(
-        self, time: int, later: np.ndarray, seen: Evidence, rng: np.random.Generator
+        self, time: int, later: np.ndarray, evidence: Evidence, rng: np.random.Generator
     ) -> np.ndarray:
         aversion, (least, low, high) = vars(self.problem.risk)["aversion"], self.ends(time)
-        value = self.world.apply(self.world.ahead(later), seen.model)
+        value = self.world.apply(self.world.ahead(later), evidence.model)
         # Relative to the value itself, so that nothing overflows before it is clipped.
         gap = np.exp(aversion * (high - value)) - np.exp(aversion * (low - value))
-        lowered = value + np.log1p(-np.minimum(seen.radius * gap, 1)) / aversion
+        lowered = value + np.log1p(-np.minimum(evidence.radius * gap, 1)) / aversion
         return np.fmax(least, lowered)
 
 

@@ -53,7 +53,7 @@ class Episodic(RegretLearner):
 
     @abstractmethod
     def backup(
-        self, time: int, later: np.ndarray, seen: Evidence, rng: np.random.Generator
+        self, time: int, later: np.ndarray, evidence: Evidence, rng: np.random.Generator
     ) -> np.ndarray:
         """[R, S + 1] values of the next step -> [R, S, A] values to act on."""
 

@@ -29,7 +29,7 @@ class RodiModelFree(Episodic):
         return max(common_step(torch.from_numpy(costs - world.least)) or 0, coarsest)
 
     def backup(
-        self, time: int, later: np.ndarray, seen: Evidence, rng: np.random.Generator
+        self, time: int, later: np.ndarray, evidence: Evidence, rng: np.random.Generator
     ) -> np.ndarray:
         world, step = self.world, self.spacing
         points = np.arange(round((world.ceiling[time] - world.floor[time]) / step) + 2)
@@ -50,8 +50,8 @@ class RodiModelFree(Episodic):
         if part.max() > 1e-8:  # a cost between two points is split between them
             shifted += part * (left >= -1) * (known.take(index + 1, 1) - shifted)
         best = _reached(points, ((world.low - world.least) / step)[..., None])
-        mixed = (seen.model[..., None, :] @ shifted)[..., 0, :]
-        cdf = np.minimum(mixed + np.minimum(seen.radius, 1)[..., None] * best, best)
+        mixed = (evidence.model[..., None, :] @ shifted)[..., 0, :]
+        cdf = np.minimum(mixed + np.minimum(evidence.radius, 1)[..., None] * best, best)
         cdf[..., -1] = 1
 
         values = world.apply(world.floor[time] + step * points, np.diff(cdf, prepend=0).clip(0))

@@ -13,15 +13,15 @@ class Rodi(Episodic):
     usual_scale, least_radius = 0.04, (2.0, 2.0)  # its optimism is the mildest for a given radius
 
     def backup(
-        self, time: int, later: np.ndarray, seen: Evidence, rng: np.random.Generator
+        self, time: int, later: np.ndarray, evidence: Evidence, rng: np.random.Generator
     ) -> np.ndarray:
         world, outcomes = self.world, self.world.ahead(later)
-        moved = np.minimum(seen.radius, 1)[..., None]
+        moved = np.minimum(evidence.radius, 1)[..., None]
         # The worst outcomes give up their mass first. It goes to the best of all states.
         order = outcomes.argsort(-1) + np.arange(0, outcomes.size, world.outcomes).reshape(
             moved.shape
         )
-        below = np.minimum(seen.model.take(order).cumsum(-1) + moved, 1)
+        below = np.minimum(evidence.model.take(order).cumsum(-1) + moved, 1)
         weights = np.concatenate([moved, below], -1)
         weights[..., 1:] -= weights[..., :-1].copy()
         best = later[:, : world.states + world.ends].min(-1)[:, None, None]
@@ -36,11 +36,11 @@ class PosteriorSampling(Episodic):
         super().__init__(problem, policy, replicas=replicas)
 
     def backup(
-        self, time: int, later: np.ndarray, seen: Evidence, rng: np.random.Generator
+        self, time: int, later: np.ndarray, evidence: Evidence, rng: np.random.Generator
     ) -> np.ndarray:
         world, states = self.world, self.world.states + self.world.ends
         imagined = world.low[..., None] + world.discount * later[:, None, None, :states]
         prior = np.full(imagined.shape, 1 / states)
-        weights = rng.standard_gamma(np.concatenate([seen.counts, prior], -1)) + 1e-300
+        weights = rng.standard_gamma(np.concatenate([evidence.counts, prior], -1)) + 1e-300
         outcomes = np.concatenate([world.ahead(later), imagined], -1)
         return world.apply(outcomes, weights / weights.sum(-1, keepdims=True))

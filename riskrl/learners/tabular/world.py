@@ -18,15 +18,15 @@ class World:
         self.risk, self.discount, self.horizon = problem.risk, problem.discount, problem.horizon
         try:
             table = problem.table
-            check_size("counts to keep", copies * table.chance.numel(), 50_000_000)
+            check_size("counts to keep", copies * table.prob.numel(), 50_000_000)
         except Unsolvable as reason:
             raise Unfit(f"needs a small finite env, and {reason}") from None
         self.observations, self.start = table.observation, table.start.numpy()
         self.successor, self.cost = table.successor.numpy(), table.cost.numpy()
-        self._chance = table.chance.numpy()
-        self._below = self._chance.cumsum(-1)[..., :-1]
-        self.states, self.actions, self.outcomes = self._chance.shape
-        possible = self._chance > 0
+        self._prob = table.prob.numpy()
+        self._below = self._prob.cumsum(-1)[..., :-1]
+        self.states, self.actions, self.outcomes = self._prob.shape
+        possible = self._prob > 0
         self.low = self.cost.min(-1, where=possible, initial=np.inf)
         self.high = self.cost.max(-1, where=possible, initial=-np.inf)
         self.ends = bool((self.successor[possible] == END).any())
@@ -38,7 +38,7 @@ class World:
 
         values = np.zeros(self.states + 1)
         for _ in range(self.horizon):
-            values[:-1] = self.apply(self.ahead(values), self._chance).min(-1)
+            values[:-1] = self.apply(self.ahead(values), self._prob).min(-1)
         self._optimum = values[:-1] @ self.start
 
     @torch.inference_mode()
@@ -65,5 +65,5 @@ class World:
         for actions in policies.swapaxes(0, 1)[::-1]:
             later = values[rows, self.successor[states, actions]]
             outcomes = self.cost[states, actions] + self.discount * later
-            values[:, :-1] = self.apply(outcomes, self._chance[states, actions])
+            values[:, :-1] = self.apply(outcomes, self._prob[states, actions])
         return values[:, :-1] @ self.start - self._optimum

@@ -18,7 +18,7 @@ def masses(cdf: Tensor) -> Tensor:
 
 
 def sup_ball(cdf: Tensor, radius: Tensor | float) -> tuple[Tensor, Tensor]:
-    """The distribution functions of the best and the worst law within `radius` everywhere."""
+    """The best and the worst distribution function within `radius` everywhere."""
     worst = (cdf - radius).clamp(min=0)
     worst[..., -1] = 1
     return (cdf + radius).clamp(max=1), worst

@@ -1,7 +1,7 @@
 """Objects as plain data and back: `{"_target_": "riskrl.CVaR", "tail": 0.1}`.
 
-Recipes are also read from stored runs, so `build` is narrower than Hydra's `instantiate`: it calls
-no function, and constructs only measures, envs, networks and learners.
+Such config nodes are also read from stored runs, so `build` is narrower than Hydra's `instantiate`:
+it calls no function, and constructs only measures, envs, networks and learners.
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ import numpy as np
 
 from riskrl.checks import ALPHA_ADVICE, unknown
 
-Recipe = dict[str, Any]
+Node = dict[str, Any]
 _LARGEST_ARRAY = 100_000
 
 
@@ -54,7 +54,7 @@ def _name(value: Any) -> str | None:
 
 
 def find(name: str) -> Any:
-    """Import the class or function that a recipe names."""
+    """Import the class or function that a node names."""
     try:
         target = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -97,12 +97,12 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def arguments(recipe: Recipe) -> dict[str, Any]:
-    return {key: item for key, item in recipe.items() if key not in ("_target_", "_partial_")}
+def arguments(node: Node) -> dict[str, Any]:
+    return {key: item for key, item in node.items() if key not in ("_target_", "_partial_")}
 
 
-def with_default(recipe: Recipe, target: type) -> Recipe:
-    return recipe if "_unnamed_" in recipe else describe(target) | recipe
+def with_default(node: Node, target: type) -> Node:
+    return node if "_unnamed_" in node else describe(target) | node
 
 
 def build(kind: str, data: Any, allowed: Callable[[type], bool], functions: bool = False) -> Any:

@@ -22,7 +22,7 @@ Factory = Callable[[], gymnasium.Env]
 Replies = tuple[Any, Any, list[bool]]  # observations, rewards, and whether each episode has ended
 
 
-class Copies:
+class SyncEnvs:
     """Copies are made when first reset. Both methods take a slot and an argument for each."""
 
     refills = True  # whether a slot can start an episode while others play on
@@ -31,22 +31,22 @@ class Copies:
         self._factory = factory
         self._envs: dict[int, gymnasium.Env] = {}
 
-    def reset(self, slots: list[int], seeds: list[int]) -> list[Any]:
-        for slot in slots:
-            if slot not in self._envs:
+    def reset(self, indices: list[int], seeds: list[int]) -> list[Any]:
+        for index in indices:
+            if index not in self._envs:
                 # Some envs draw from the global generator when made. They must not shift the
                 # episodes' draws, since a resumed run makes its copies at another moment.
                 state = np.random.get_state(), random.getstate()
-                self._envs[slot] = self._factory()
+                self._envs[index] = self._factory()
                 np.random.set_state(state[0])
                 random.setstate(state[1])
-        pairs = zip(slots, seeds, strict=True)
-        return [self._envs[slot].reset(seed=seed)[0] for slot, seed in pairs]
+        pairs = zip(indices, seeds, strict=True)
+        return [self._envs[index].reset(seed=seed)[0] for index, seed in pairs]
 
-    def step(self, slots: list[int], actions: list[Any]) -> Replies:
+    def step(self, indices: list[int], actions: list[Any]) -> Replies:
         envs, observations, rewards, ended = self._envs, [], [], []
-        for slot, action in zip(slots, actions, strict=True):
-            observation, reward, terminated, truncated, _ = envs[slot].step(action)
+        for index, action in zip(indices, actions, strict=True):
+            observation, reward, terminated, truncated, _ = envs[index].step(action)
             observations.append(observation)
             rewards.append(reward)
             ended.append(bool(terminated or truncated))
@@ -57,7 +57,7 @@ class Copies:
             self._envs.popitem()[1].close()
 
 
-class RemoteCopies:
+class SubprocessEnvs:
     """The same, with slot i living in worker i modulo their number."""
 
     refills = True
@@ -66,7 +66,7 @@ class RemoteCopies:
         self._factory, self._count = factory, workers
         self._workers: list[subprocess.Popen] = []
 
-    def reset(self, slots: list[int], seeds: list[int]) -> list[Any]:
+    def reset(self, indices: list[int], seeds: list[int]) -> list[Any]:
         while len(self._workers) < self._count:
             # In a session of its own, a worker outlives Ctrl-C until the run has been saved.
             # It ends when its input closes, however this process dies.
@@ -79,10 +79,10 @@ class RemoteCopies:
             )
             self._workers.append(worker)
             self._send(worker, cloudpickle.dumps(self._factory))
-        return self._call("reset", slots, seeds)
+        return self._call("reset", indices, seeds)
 
-    def step(self, slots: list[int], actions: list[Any]) -> Replies:
-        observations, rewards, ended = zip(*self._call("step", slots, actions), strict=True)
+    def step(self, indices: list[int], actions: list[Any]) -> Replies:
+        observations, rewards, ended = zip(*self._call("step", indices, actions), strict=True)
         return observations, rewards, list(ended)
 
     def close(self) -> None:
@@ -94,16 +94,16 @@ class RemoteCopies:
                 worker.kill()
                 worker.wait()
 
-    def _call(self, method: str, slots: list[int], values: list[Any]) -> list[Any]:
+    def _call(self, method: str, indices: list[int], values: list[Any]) -> list[Any]:
         shares: dict[subprocess.Popen, list[int]] = {}
-        for i, slot in enumerate(slots):
-            shares.setdefault(self._workers[slot % self._count], []).append(i)
+        for i, index in enumerate(indices):
+            shares.setdefault(self._workers[index % self._count], []).append(i)
         for worker, share in shares.items():
-            self._send(worker, (method, [slots[i] for i in share], [values[i] for i in share]))
+            self._send(worker, (method, [indices[i] for i in share], [values[i] for i in share]))
         replies: dict[int, Any] = {}
         for worker, share in shares.items():
             replies.update(zip(share, self._receive(worker), strict=True))
-        return [replies[i] for i in range(len(slots))]
+        return [replies[i] for i in range(len(indices))]
 
     def _send(self, worker: Any, message: Any) -> None:
         with contextlib.suppress(BrokenPipeError):  # reported by `_receive`
@@ -127,18 +127,18 @@ def _serve() -> None:
     os.dup2(2, 1)  # what the env prints must not land among the replies
     requests = sys.stdin.buffer
     with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-        copies = Copies(pickle.loads(pickle.load(requests)))
-        with contextlib.closing(copies), replies:
+        vector_env = SyncEnvs(pickle.loads(pickle.load(requests)))
+        with contextlib.closing(vector_env), replies:
             while True:
-                method, slots, values = pickle.load(requests)
+                method, indices, values = pickle.load(requests)
                 reply: Any
                 try:
                     if method == "reset":
                         random.seed(values[0])  # for envs that draw from the global generators
                         np.random.seed(values[0] % 2**32)
-                        reply = copies.reset(slots, values)
+                        reply = vector_env.reset(indices, values)
                     else:
-                        reply = list(zip(*copies.step(slots, values), strict=True))
+                        reply = list(zip(*vector_env.step(indices, values), strict=True))
                 except Exception as error:
                     reply = f"{type(error).__name__}: {error}"
                 pickle.dump(reply, replies)

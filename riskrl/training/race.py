@@ -1,0 +1,93 @@
+"""Finding the least risky of many agents from few episodes."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from riskrl.collectors.source import EnvSource
+from riskrl.evaluation.bounds.estimates import Estimate, difference, estimate
+from riskrl.evaluation.evaluate import play_on
+from riskrl.policies.agent import Agent
+from riskrl.risk.influence import tail_share
+from riskrl.seeding import fresh_seed
+
+_FINAL_ROUNDS = 3  # of the last two agents
+_OVERRUN = 1.15  # times the steps, while a former agent is catching up
+# Standard errors added to the risk of a favoured agent, and to another's. One early disaster must
+# not put a favourite out.
+_TO_PLAY, _TO_WIN = (-0.7, 0.7), (0.0, 1.0)
+_EQUAL = 0.25  # standard errors within which two risks count as equal
+_TIE = 1e-6  # the weight of the mean, which orders equal risks
+
+
+class Race:
+    """Successive halving with re-entry, on blocks of draws that all agents share.
+
+    In a few episodes, an agent that risks rare disasters looks better than a safe one. So nobody
+    is out for good: once the leaders' scores rise above an agent's, it plays the blocks it missed.
+    The first `favoured` agents are those expected to win.
+    """
+
+    def __init__(self, source: EnvSource, agents: list[Agent], favoured: int) -> None:
+        self.source, self.agents, self.favoured = source, agents, favoured
+        self.risk = source.problem.risk
+        self.blocks: list[tuple[int, int]] = []  # a seed and a number of episodes
+        self.played: list[list[Tensor]] = [[] for _ in agents]
+        self.lengths = [float(source.problem.horizon)] * len(agents)
+        self.estimates: dict[int, Estimate] = {}
+        self.means = [0.0] * len(agents)
+        self.disaster = 0.0  # the furthest that any total lay above its agent's median
+
+    def winner(self, steps: float) -> Agent:
+        """Takes about `steps` env steps."""
+        start, count = self.source.env_steps, len(self.agents)
+        rounds = max(0, (count - 1).bit_length() - 1) + _FINAL_ROUNDS
+        while True:
+            done = (self.source.env_steps - start) / max(steps, 1) * rounds
+            leaders = self._ranked()[: max(2, count >> int(done + 0.25))]
+            behind = [i for i in leaders if len(self.played[i]) < len(self.blocks)]
+            if behind and (done < _OVERRUN * rounds or not all(self.played)):
+                self._play(behind[0])
+            elif done < rounds - 0.25:
+                room = (int(done + 0.25) + 1 - done) * steps / rounds
+                episodes = int(room / sum(self.lengths[i] for i in leaders))
+                self.blocks.append((fresh_seed(), max(2, episodes)))
+            else:
+                return self.agents[self._best()]
+
+    def _play(self, i: int) -> None:
+        seed, episodes = self.blocks[len(self.played[i])]
+        block = play_on(seed, self.source, self.agents[i], episodes)
+        self.played[i].append(block.costs)
+        totals = torch.cat(self.played[i])
+        self.lengths[i] = block.env_steps / episodes
+        self.estimates[i], self.means[i] = estimate(self.risk, totals), float(totals.mean())
+        self.disaster = max(self.disaster, float(totals.max() - totals.median()))
+
+    def _score(self, i: int, errors: tuple[float, float]) -> float:
+        """The risk plus some standard errors. An agent that samples its actions must also be ahead
+        by what one unseen disaster would cost it."""
+        if not self.played[i]:
+            return -math.inf
+        margin = self.estimates[i].error * errors[i >= self.favoured]
+        if not self.agents[i].plan.greedy:
+            in_tail = sum(count for _, count in self.blocks) * tail_share(self.risk)
+            margin += self.disaster / in_tail
+        return self.estimates[i].value + margin + _TIE * self.means[i]
+
+    def _ranked(self) -> list[int]:
+        return sorted(range(len(self.agents)), key=lambda i: self._score(i, _TO_PLAY))
+
+    def _best(self) -> int:
+        """Of those that played the most: the best mean among scores that are about the least."""
+        most = max(map(len, self.played))
+        totals = {i: torch.cat(x) for i, x in enumerate(self.played) if len(x) == most}
+        scores = {i: self._score(i, _TO_WIN) for i in totals}
+        best = min(scores, key=scores.__getitem__)
+        equals = [
+            i
+            for i, row in totals.items()
+            if scores[i] - scores[best] <= _EQUAL * difference(self.risk, row, totals[best]).error
+        ]
+        return min(equals, key=self.means.__getitem__)
