@@ -23,7 +23,7 @@ _GRID = 48  # budgets among which the best is sought
 _FIRST_STATES = 32  # over which a budget's value is averaged
 _RECENT, _RECENT_BATCHES = 4096, 8  # bounds on the totals that an influence function is taken at
 _LAX = 0.12, 0.3  # shares of the way from the best budget to the worst total
-_AMBITIOUS = 0.1, 0.3, 0.7  # and to the best total
+_AMBITIOUS = 0.12, 0.55, 0.3  # and to the best total
 _PLANS, _OTHER_BUDGETS = 32, 10
 _LIMITED = 9  # budgets that are tried under a constraint, each at every level
 
