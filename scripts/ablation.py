@@ -26,22 +26,28 @@ WITHOUT = {
     "the KL limit": {"TARGET_KL": 1e9},
     "the faded time": {"TIME_FADE": 0.0},
     "the gain on the excess": {"MEMORY_GAIN": 1.0},
+}
+OF_A_GAUSSIAN = {
     "the faster deviation": {"NOISE_SPEED": 1.0},
     "the deviation's floor": {"LEAST_LOG_STD": (-5.0, -5.0)},
     "the bound penalty": {"BOUND_PENALTY": 0.0},
 }
 
 
-def cold(env: str) -> Iterator[Row]:
+def cold(env: str, gaussian: bool = True) -> Iterator[Row]:
     settings = {"steps": 500_000, "learner": {"epochs": 6}, "eval_episodes": 100}
-    for part, constants in WITHOUT.items():
+    for part, constants in (WITHOUT | (OF_A_GAUSSIAN if gaussian else {})).items():
         name, judge = f"{env} without {part}", control_benchmark.gap_closed
         yield Row(
             name, partial(str, env), CVaR(0.1), judge, settings, tuning=COLD_ALONE | constants
         )
 
 
-SECTIONS = {"courier": list(cold("courier")), "speed": list(cold("speed_limit"))}
+SECTIONS = {
+    "courier": list(cold("courier")),
+    "speed": list(cold("speed_limit")),
+    "long": list(cold("LongRoad1000-v0", gaussian=False)),
+}
 
 if __name__ == "__main__":
     main(__doc__, SECTIONS)

@@ -88,6 +88,11 @@ def test_every_learner_finds_an_optimum_that_is_not_the_means(learner):
     assert result["risk"] == pytest.approx(optimum, rel=0.03) and not result["beaten_by"]
 
 
+def test_distributional_swims_past_a_sure_pittance():
+    agent = riskrl.train("river_swim", riskrl.CVaR(0.5), learner="distributional", steps=12_000)
+    assert agent.result["risk"] < -1  # resting scores -0.1, and the optimum is -1.2
+
+
 def test_distributional_finds_the_bolder_action_where_that_is_best():
     result = riskrl.train(gamble(horizon=1), riskrl.CVaR(0.9), learner="distributional", steps=2000)
     assert result.result["risk"] == pytest.approx(0.2 / 0.9)
