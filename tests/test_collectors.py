@@ -106,7 +106,7 @@ def test_looking_seldom_at_who_has_ended_changes_nothing(patience, count, seed):
 @given(st.integers(0, 99))
 def test_a_native_vector_env_plays_what_copies_play_from_its_states(seed):
     env = GymEnv("CartPole-v1", {"max_episode_steps": 12})
-    assert isinstance(env.copies(20), NativeEnvs)
+    assert isinstance(env.vector_env(20), NativeEnvs)
     episodes, steps = by_episode(env, 20, seed)
     plain = gymnasium.make("CartPole-v1", max_episode_steps=12)
     for episode, total in enumerate(episodes.costs):
@@ -128,7 +128,7 @@ class Heavier(CartPoleVectorEnv):
 def test_a_native_vector_env_that_differs_is_not_used(vector):
     entry = gymnasium.spec("CartPole-v1").entry_point
     gymnasium.register("Pole-v0", entry, max_episode_steps=50, vector_entry_point=vector)
-    assert GymEnv("Pole-v0").copies(100).refills
+    assert GymEnv("Pole-v0").vector_env(100).refills
     del gymnasium.registry["Pole-v0"]
 
 

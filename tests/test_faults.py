@@ -175,7 +175,7 @@ def test_a_gymnasium_env_that_fails_mid_run_loses_no_saved_work(learner, fault, 
         riskrl.train(env, "mean", learner=learner, steps=4000, out="run", quiet=True)
     assert riskrl.load("run").result is None
     assert store.Run("run").checkpoint()["progress"]["env_steps"] > 500
-    assert not getattr(env.copies(1), "_workers", None)
+    assert not getattr(env.vector_env(1), "_workers", None)
 
 
 def test_arms_that_turn_to_nan_are_named():

@@ -15,8 +15,8 @@ from riskrl.seeding import fresh_seed
 _FINAL_ROUNDS = 3  # of the last two agents
 _OVERRUN = 1.15  # times the steps, while a former agent is catching up
 # Standard errors added to the risk of a favoured agent, and to another's. One early disaster must
-# not put a favourite out.
-_TO_PLAY, _TO_WIN = (-0.7, 0.7), (0.0, 1.0)
+# not put a favourite out, but from the last round on a sure risk beats an equal, noisy one.
+_TO_PLAY, _TO_WIN = (-0.7, 0.7), (0.3, 1.3)
 _EQUAL = 0.25  # standard errors within which two risks count as equal
 _TIE = 1e-6  # the weight of the mean, which orders equal risks
 
@@ -45,7 +45,8 @@ class Race:
         rounds = max(0, (count - 1).bit_length() - 1) + _FINAL_ROUNDS
         while True:
             done = (self.source.env_steps - start) / max(steps, 1) * rounds
-            leaders = self._ranked()[: max(2, count >> int(done + 0.25))]
+            errors = _TO_PLAY if done < rounds - 1.25 else _TO_WIN
+            leaders = self._ranked(errors)[: max(2, count >> int(done + 0.25))]
             behind = [i for i in leaders if len(self.played[i]) < len(self.blocks)]
             if behind and (done < _OVERRUN * rounds or not all(self.played)):
                 self._play(behind[0])
@@ -76,18 +77,21 @@ class Race:
             margin += self.disaster / in_tail
         return self.estimates[i].value + margin + _TIE * self.means[i]
 
-    def _ranked(self) -> list[int]:
-        return sorted(range(len(self.agents)), key=lambda i: self._score(i, _TO_PLAY))
+    def _ranked(self, errors: tuple[float, float]) -> list[int]:
+        return sorted(range(len(self.agents)), key=lambda i: self._score(i, errors))
 
     def _best(self) -> int:
-        """Of those that played the most: the best mean among scores that are about the least."""
-        most = max(map(len, self.played))
-        totals = {i: torch.cat(x) for i, x in enumerate(self.played) if len(x) == most}
-        scores = {i: self._score(i, _TO_WIN) for i in totals}
+        """Of those that played at least half of the episodes: the best mean among scores that are
+        about the least, on the same draws."""
+        totals = [torch.cat(blocks) for blocks in self.played]
+        most = max(map(len, totals))
+        scores = {i: self._score(i, _TO_WIN) for i, x in enumerate(totals) if 2 * len(x) >= most}
         best = min(scores, key=scores.__getitem__)
         equals = [
             i
-            for i, row in totals.items()
-            if scores[i] - scores[best] <= _EQUAL * difference(self.risk, row, totals[best]).error
+            for i, score in scores.items()
+            if len(totals[i]) == len(totals[best])
+            and score - scores[best]
+            <= _EQUAL * difference(self.risk, totals[i], totals[best]).error
         ]
         return min(equals, key=self.means.__getitem__)
