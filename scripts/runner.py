@@ -10,7 +10,7 @@ import re
 import resource
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -55,13 +55,13 @@ def gap_closed(row: Row, agent: riskrl.Agent, optimum: float | None = None) -> f
 
 def train(row: Row, seed: int, folder: Path) -> None:
     vars(tuning).update(row.tuning)
-    start = time.perf_counter()
+    start = time.process_time()
     if folder.exists():
         riskrl.resume(folder, quiet=True)
     else:
         riskrl.train(row.env(), row.risk, seed=seed, out=folder, quiet=True, **row.settings)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    (folder / "cost.txt").write_text(f"{time.perf_counter() - start} {megabytes}")
+    (folder / "cost.txt").write_text(f"{time.process_time() - start} {megabytes}")
 
 
 def run(job: tuple[str, int, int, Path]) -> tuple[float, str]:
@@ -74,7 +74,21 @@ def run(job: tuple[str, int, int, Path]) -> tuple[float, str]:
     return row.judge(row, riskrl.load(folder)), (folder / "cost.txt").read_text()
 
 
-def main(description: str, sections: dict[str, list[Row]]) -> None:
+Measured = Iterator[tuple[Row, list[tuple[float, str]]]]  # a figure and its cost, for each seed
+
+
+def table(measured: Measured) -> None:
+    print("| Run | Median | Worst | Seeds | Most CPU seconds | Most MB |\n" + "|---" * 6 + "|")
+    for row, runs in measured:
+        figures, costs = zip(*runs, strict=True)
+        seconds, megabytes = (max(float(cost.split()[i]) for cost in costs) for i in (0, 1))
+        cells = f"{statistics.median(figures):.4g} | {row.worst(figures):.4g} | {len(runs)}"
+        print(f"| {row.name} | {cells} | {seconds:.0f} | {megabytes:.0f} |", flush=True)
+
+
+def main(
+    description: str, sections: dict[str, list[Row]], show: Callable[[Measured], None] = table
+) -> None:
     SECTIONS.update(sections)
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
@@ -90,11 +104,6 @@ def main(description: str, sections: dict[str, list[Row]]) -> None:
         for index, row in enumerate(sections[section])
         if re.search(options.only, row.name)
     ]
-    print("| Run | Median | Worst | Seeds | Most seconds | Most MB |\n|---|---|---|---|---|---|")
     with multiprocessing.get_context("fork").Pool(options.workers, maxtasksperchild=1) as pool:
         results = pool.imap(run, [job for _, jobs in rows for job in jobs])
-        for row, jobs in rows:
-            figures, costs = zip(*(next(results) for _ in jobs), strict=True)
-            seconds, megabytes = (max(float(cost.split()[i]) for cost in costs) for i in (0, 1))
-            cells = f"{statistics.median(figures):.4g} | {row.worst(figures):.4g} | {len(jobs)}"
-            print(f"| {row.name} | {cells} | {seconds:.0f} | {megabytes:.0f} |", flush=True)
+        show((row, [next(results) for _ in jobs]) for row, jobs in rows)

@@ -18,7 +18,7 @@ from riskrl.problem import Problem
 from riskrl.risk.base import WeightedSum
 
 _LEVEL_SPREAD = 0.3  # of the multiplier's level among episodes
-_LEVEL_TRIALS = (0, 1, -1, 0.5, -0.5, 2, -2, 4)  # added to it, in the plans for selection
+_LEVEL_TRIALS = (0, 4, 1, -1, 0.5, -0.5, 2, -2)  # added to it in the trials; the safest comes early
 _GRID = 48  # budgets among which the best is sought
 _FIRST_STATES = 32  # over which a budget's value is averaged
 _RECENT, _RECENT_BATCHES = 4096, 8  # bounds on the totals that an influence function is taken at

@@ -34,8 +34,10 @@ class Budgets(nn.Module):
         low, high = self.ends[0] - self.margin, self.ends[1] + self.margin
         first, last = (((x - self.centre) / width).atan() for x in (low, high))
         core = first.lerp(last, (levels - self.uniform) / (1 - self.uniform))
-        wide = low.lerp(high, levels / self.uniform)
-        return wide.where(levels < self.uniform, self.centre + width * core.tan())
+        core = self.centre + width * core.tan()
+        if not self.uniform:
+            return core
+        return low.lerp(high, levels / self.uniform).where(levels < self.uniform, core)
 
     def grid(self, count: int) -> Tensor:
         levels = torch.arange(count, dtype=torch.float64, device=self.centre.device)

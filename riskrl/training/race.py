@@ -13,6 +13,7 @@ from riskrl.risk.influence import tail_share
 from riskrl.seeding import fresh_seed
 
 _FINAL_ROUNDS = 3  # of the last two agents
+_ROUND_SLACK = 0.25  # of a round; a remainder this small counts as the next one
 _OVERRUN = 1.15  # times the steps, while a former agent is catching up
 # Standard errors added to the risk of a favoured agent, and to another's. One early disaster must
 # not put a favourite out, but from the last round on a sure risk beats an equal, noisy one.
@@ -31,7 +32,7 @@ class Race:
 
     def __init__(self, source: EnvSource, agents: list[Agent], favoured: int) -> None:
         self.source, self.agents, self.favoured = source, agents, favoured
-        self.risk = source.problem.risk
+        self.risk, self.tail_share = source.problem.risk, tail_share(source.problem.risk)
         self.blocks: list[tuple[int, int]] = []  # a seed and a number of episodes
         self.played: list[list[Tensor]] = [[] for _ in agents]
         self.lengths = [float(source.problem.horizon)] * len(agents)
@@ -45,13 +46,14 @@ class Race:
         rounds = max(0, (count - 1).bit_length() - 1) + _FINAL_ROUNDS
         while True:
             done = (self.source.env_steps - start) / max(steps, 1) * rounds
-            errors = _TO_PLAY if done < rounds - 1.25 else _TO_WIN
-            leaders = self._ranked(errors)[: max(2, count >> int(done + 0.25))]
+            current = int(done + _ROUND_SLACK)
+            errors = _TO_PLAY if current < rounds - 1 else _TO_WIN
+            leaders = self._ranked(errors)[: max(2, count >> current)]
             behind = [i for i in leaders if len(self.played[i]) < len(self.blocks)]
             if behind and (done < _OVERRUN * rounds or not all(self.played)):
                 self._play(behind[0])
-            elif done < rounds - 0.25:
-                room = (int(done + 0.25) + 1 - done) * steps / rounds
+            elif current < rounds:
+                room = (current + 1 - done) * steps / rounds
                 episodes = int(room / sum(self.lengths[i] for i in leaders))
                 self.blocks.append((fresh_seed(), max(2, episodes)))
             else:
@@ -73,7 +75,7 @@ class Race:
             return -math.inf
         margin = self.estimates[i].error * errors[i >= self.favoured]
         if not self.agents[i].plan.greedy:
-            in_tail = sum(count for _, count in self.blocks) * tail_share(self.risk)
+            in_tail = sum(count for _, count in self.blocks) * self.tail_share
             margin += self.disaster / in_tail
         return self.estimates[i].value + margin + _TIE * self.means[i]
 

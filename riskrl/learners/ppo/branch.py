@@ -105,9 +105,9 @@ class Branch(nn.Module, ABC):
         """The λ of the advantages. It falls to `final` as the critic matures."""
         if self.settings.trace is not None:
             return self.settings.trace
-        return (
-            tuning.TRACE if self.inherited else final + (tuning.TRACE - final) * (1 - progress) ** 4
-        )
+        if self.inherited:
+            return tuning.TRACE
+        return final + (tuning.TRACE - final) * (1 - progress) ** tuning.TRACE_FADE
 
     def _standardised(self, advantage: Tensor, weight: Tensor) -> Tensor:
         """By a running size. A batch's own would shrink exactly those that hold a disaster."""

@@ -218,7 +218,8 @@ def _bound_noise(head: Head, progress: float) -> None:
     """The gradient of a disaster grows as the deviation shrinks, and would stall all else."""
     if isinstance(head, Gaussian):
         first, last = tuning.LEAST_LOG_STD
-        head.log_std.data.clamp_(first + (last - first) * progress**3, tuning.MOST_LOG_STD)
+        least = first + (last - first) * progress**tuning.FLOOR_FADE
+        head.log_std.data.clamp_(least, tuning.MOST_LOG_STD)
 
 
 def _by_surprise(rows: Minibatch) -> tuple[Minibatch, Tensor]:

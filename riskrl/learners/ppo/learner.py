@@ -23,9 +23,6 @@ from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 from riskrl.risk.influence import tail_share
 
-_MOST_TRIAL_STEPS = 60_000_000
-_TRIAL_TAIL = 60  # episodes
-
 
 class PPO(Learner):
     """Clipped policy steps with a critic, over a range of budgets. The default for static risk.
@@ -129,10 +126,11 @@ class PPO(Learner):
             return min(self.steps / 20, 200_000)
         # Playing a tensor env costs a small part of learning from it.
         if self.problem.env.branches:
-            return min(0.8 * self.steps, _MOST_TRIAL_STEPS)
+            return min(tuning.TENSOR_TRIALS * self.steps, tuning.MOST_TRIAL_STEPS)
         # Long episodes need a larger share before the trials hold a few rare disasters.
-        wanted = _TRIAL_TAIL * float(self.size.length) / tail_share(self.problem.risk)
-        return min(max(wanted, 0.2 * self.steps), 0.35 * self.steps)
+        wanted = tuning.TRIAL_TAIL * float(self.size.length) / tail_share(self.problem.risk)
+        least, most = tuning.GYM_TRIALS
+        return min(max(wanted, least * self.steps), most * self.steps)
 
     def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
         """The stored policy becomes one branch, and gets all remaining steps."""

@@ -3,10 +3,16 @@
 # The steps of the cautious branches, for each step of the mean's.
 COLD_STEPS, WARM_STEPS = 0.8, 0.4
 
+# The trials' steps, for each step of training.
+TENSOR_TRIALS, MOST_TRIAL_STEPS = 0.8, 60_000_000
+GYM_TRIALS = (0.2, 0.35)  # the least, and the most
+TRIAL_TAIL = 60  # the episodes in the tail that are wanted
+
 # Every branch.
 SHORT_EPISODE = 6  # steps; within so few, the critic's errors cannot pile up
 MINIBATCH = 512  # steps, within 8 to 16 minibatches a pass
 TRACE = 0.9  # the λ of the advantages, at most
+TRACE_FADE = 4  # the power of the remaining share with which λ falls to its last value
 TARGET_KL = 0.02  # the actor slows down while a pass moves it further
 BOUND_PENALTY = 0.1  # on outputs so far beyond a bound that sampling would never return
 PACE_STEP, LEAST_PACE = (0.5, 1.2), 0.01  # the range of a pass's change in that, and its floor
@@ -46,5 +52,6 @@ MEMORY_GAIN = 3.0  # the excess ranges widely, and the policy must turn within a
 TIME_FADE = 0.5  # the time's gain falls with this power of the episode's length
 GATE_RAMP = 0.2  # the share of the warm branch's steps over which it comes to see the excess
 LEAST_LOG_STD = (-1.0, -5.0)  # of a Gaussian, at a branch's start and at its end
+FLOOR_FADE = 3  # the power of the progress with which that floor falls
 MOST_LOG_STD = 2.0
 NOISE_SPEED = 10.0  # how much faster than the network a Gaussian's deviation learns
