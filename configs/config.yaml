@@ -24,3 +24,5 @@ hydra:
   output_subdir: null
   run:
     dir: .
+  sweep:
+    dir: .

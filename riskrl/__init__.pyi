@@ -1,6 +1,7 @@
 from .api.exact import cost_distribution as cost_distribution
 from .api.exact import nested_risk as nested_risk
 from .api.exact import solve as solve
+from .api.runs import check_env as check_env
 from .api.runs import load as load
 from .api.runs import resume as resume
 from .api.runs import train as train
@@ -14,7 +15,6 @@ from .envs.builtin.river_swim import RiverSwim as RiverSwim
 from .envs.builtin.stat_arb import StatArb as StatArb
 from .envs.builtin.tabular import Tabular as Tabular
 from .envs.builtin.three_assets import ThreeAssets as ThreeAssets
-from .envs.check import check_env as check_env
 from .envs.finite import FiniteEnv as FiniteEnv
 from .envs.gym_adapter import GymEnv as GymEnv
 from .envs.gym_view import GymView as GymView

@@ -22,7 +22,6 @@ SMALL = {
     "older batches": {"REPLAY_WINDOW": 0.0},
     "step priority": {"PRIORITY_FLOORS": (0.0, 1e9)},
     "the slower actor": {"FULL_RATE_PASSES": math.inf},
-    "the KL limit": {"TARGET_KL": 1e9},
     "the faded time": {"TIME_FADE": 0.0},
     "the gain on the excess": {"MEMORY_GAIN": 1.0},
     "the faster deviation": {"NOISE_SPEED": 1.0},

@@ -1,6 +1,6 @@
 """Measure the bounds, the bandits and the tabular learners, and redraw their pictures in docs/.
 
-python scripts/guarantees.py [coverage widths bandits tabular]
+python scripts/guarantees.py [coverage premises widths bandits tabular]
 """
 
 import json
@@ -11,11 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy import stats
+from scipy import signal, stats
 
 import riskrl
 from riskrl import CVaR, Entropic, confidence_interval
 from riskrl.config import presets
+from riskrl.evaluation.bounds import diagnostics
+from riskrl.evaluation.bounds.estimates import approximate
 from riskrl.report.canvas import canvas, png
 from riskrl.report.plots import column
 
@@ -46,6 +48,46 @@ def coverage():
                 covered(risk, x, count, trials, method="approximate") for x in UNBOUNDED.values()
             ]
             print(f"| approximate | {risk} | {count:,} | {' | '.join(cells)} |", flush=True)
+
+
+def garch(shape):
+    variance, shocks = np.ones(shape[0]), RNG.normal(size=(shape[1] + 500, shape[0]))
+    for row in shocks:
+        row *= np.sqrt(variance)
+        variance = 0.02 + 0.08 * row**2 + 0.9 * variance
+    return shocks[500:].T
+
+
+def filtered(taps, feedback):
+    def draw(shape):
+        shocks = RNG.normal(size=(shape[0], shape[1] + 1000))
+        return signal.lfilter(taps, feedback, shocks)[:, 1000:]
+
+    return draw
+
+
+def premises(trials=200):
+    """As `riskrl estimate` treats a file's rows. GARCH's truth is from 20 million more."""
+    risk, diagnostics._PERMUTATIONS = CVaR(0.05), 30  # the rest only confirm a close call
+    cases = {
+        "independent normal": (5000, RNG.standard_normal, 2.0627),
+        "independent lognormal": (5000, lambda shape: RNG.lognormal(size=shape), 8.5572),
+        "GARCH(0.08, 0.9)": (5000, garch, risk(garch((4000, 5000)).ravel()).item()),
+        "overlapping 10-day sums": (5000, filtered(np.ones(10), 1), 2.0627 * 10**0.5),
+        "AR(0.99)": (5000, filtered([1], [1, -0.99]), 2.0627 / (1 - 0.99**2) ** 0.5),
+    }
+    for a in (1.1, 1.5, 2, 3):
+        truth = a / (a - 1) * 20 ** (1 / a)
+        cases[f"Pareto({a})"] = 20_000, lambda shape, a=a: 1 + RNG.pareto(a, shape), truth
+    print("| Rows | Number | Covered | Called dependent | No upper end |")
+    for name, (count, draw, truth) in cases.items():
+        found = []
+        for rows in draw((trials, count)):
+            dependent = diagnostics.shows_dependence(rows)
+            low, high = approximate(risk, torch.tensor(rows), 0.95, dependent)[1]
+            found.append([low <= truth <= high, dependent, np.isinf(high)])
+        shares = " | ".join(f"{100 * share:.1f}%" for share in np.mean(found, 0))
+        print(f"| {name} | {count:,} | {shares} |", flush=True)
 
 
 def widths():
@@ -114,6 +156,6 @@ def tabular():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    parts = {part.__name__: part for part in (coverage, widths, bandits, tabular)}
+    parts = {part.__name__: part for part in (coverage, premises, widths, bandits, tabular)}
     for name in sys.argv[1:] or parts:
         parts[name]()

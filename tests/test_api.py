@@ -101,6 +101,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before():
     content = bytearray(newest.read_bytes())
     content[len(content) // 2 : len(content) // 2 + 300] = b"x" * 300
     newest.write_bytes(content)
+    Path("run/result.json").unlink()
     with pytest.warns(UserWarning, match="damaged"):
         assert same_weights(riskrl.resume("run"), unbroken)
 

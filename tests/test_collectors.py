@@ -23,10 +23,13 @@ from riskrl.seeding import Stream, seeded
 from riskrl.training.build import make_env, make_policy
 
 
-def by_episode(env, count, seed, discount=1.0):
+def by_episode(env, count, seed, discount=1.0, **limits):
     """A greedy policy with random weights: its totals, and its steps on the same draws."""
     with contextlib.closing(env), seeded(seed, Stream.TRAINING):
-        source, policy = EnvSource(Problem(env, riskrl.Mean(), discount)), make_policy(env)
+        source, policy = (
+            EnvSource(Problem(env, riskrl.Mean(), discount, **limits)),
+            make_policy(env),
+        )
         torch.nn.init.normal_(policy.network.weight)
         policy.encoder.gain.fill_(1)
         actor = PolicyActor(policy, Plan(), discount)
@@ -50,7 +53,6 @@ class Counter(riskrl.Env):
     """Observes the steps taken and pays one more than that. It ends at 2 or goes on, by a coin."""
 
     observation_space, action_space = gymnasium.spaces.Box(0, 9, (1,)), gymnasium.spaces.Discrete(2)
-    max_steps = 3
 
     def reset(self, noise):
         return torch.cat([0 * noise, (noise < 0.5).float()], 1)
@@ -63,15 +65,10 @@ class Counter(riskrl.Env):
         return after, after[:, 0], (after[:, 0] == 2) & (after[:, 1] == 1)
 
 
-class PlainCounter(riskrl.GymView):
-    def step(self, action):  # it leaves the cut to the collector
-        return *super().step(action)[:3], False, {}
-
-
 @pytest.mark.parametrize("gym", [False, True])
 def test_replay_goes_on_after_a_truncation_and_not_after_an_end(gym):
-    env = GymEnv(PlainCounter(Counter()), max_steps=3) if gym else Counter()
-    steps = Transitions.of(by_episode(env, 20, 0, discount=0.5)[1], 0.5)
+    env = GymEnv(riskrl.GymView(Counter())) if gym else Counter()
+    steps = Transitions.of(by_episode(env, 20, 0, discount=0.5, most_steps=3)[1], 0.5)
     columns = steps.obs[:, 0], steps.time, steps.cost_so_far, steps.cost, steps.next_obs[:, 0]
     rows = torch.stack([*columns, steps.not_done], 1).tolist()
     ended, cut = [[0, 0, 0, 1, 1, 1], [1, 1, 1, 2, 2, 0]], [[1, 1, 1, 2, 2, 1], [2, 2, 2, 3, 3, 1]]
@@ -79,9 +76,9 @@ def test_replay_goes_on_after_a_truncation_and_not_after_an_end(gym):
     assert rows.count(cut[0]) == rows.count(cut[1]) == 20 - rows.count(ended[1])
 
 
-def test_a_tasks_own_time_limit_terminates_it():
-    env = Counter()
-    env.horizon = 3
+@pytest.mark.parametrize("limit", ["horizon", "max_steps"])
+def test_the_tasks_or_the_users_time_limit_terminates_it(limit):
+    setattr(env := Counter(), limit, 3)
     batch = by_episode(env, 20, 0)[1]
     assert batch.terminated.sum() == 20 and not batch.truncated.any()
 

@@ -35,7 +35,9 @@ def test_a_pages_examples_run(page, run):
     for program, *words in (
         shlex.split(line, comments=True) for line in lines.splitlines() if line
     ):
-        if program == "riskrl" and words[0] == "sweep":
+        if "hydra/sweeper=optuna" in words:
+            assert run(*words, "hydra.sweeper.n_trials=1", *SMALL["train"])
+        elif program == "riskrl" and words[0] == "sweep":
             keys = [word for word in words[1:] if not word.startswith(("hydra", "one_run", "+"))]
             assert validated(*expand(keys))
         elif program == "riskrl":

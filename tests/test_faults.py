@@ -60,7 +60,7 @@ def test_twenty_kills_at_random_moments_cost_no_bits(learner):
 
 @each
 def test_a_full_disk_and_then_a_damaged_checkpoint_cost_no_bits(learner, monkeypatch):
-    room = iter(range(3))
+    room = iter(range(6))  # a file and its folder each
 
     def fsync(_):
         if next(room, None) is None:
@@ -170,7 +170,7 @@ def test_a_second_process_is_turned_away_and_does_no_harm(learner, monkeypatch):
 )
 @pytest.mark.parametrize("learner", ["ppo", "reinforce", "actor_critic", "distributional"])
 def test_a_gymnasium_env_that_fails_mid_run_loses_no_saved_work(learner, fault, workers, cause):
-    env = riskrl.GymEnv("Scripted-v0", {"fault": fault, "after": 700}, 3, workers, width=2)
+    env = riskrl.GymEnv("Scripted-v0", {"fault": fault, "after": 1600}, 3, workers, width=2)
     with pytest.raises(Exception, match=cause):
         riskrl.train(env, "mean", learner=learner, steps=4000, out="run", quiet=True)
     assert riskrl.load("run").result is None

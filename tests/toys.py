@@ -123,7 +123,7 @@ def play(agent, env, episodes, discount=1.0):
             action = agent.act(observation, reward)
             assert env.action_space.contains(action)
             observation, reward, terminated, truncated, _ = env.step(action)
-            totals[episode] -= weight * reward
+            totals[episode] -= weight * np.asarray(reward).item()
             done, weight = terminated or truncated, weight * discount
     return totals
 
@@ -166,3 +166,29 @@ class Road(riskrl.Env):
     def step(self, state, action, noise):
         fast = 3 + 80 / 50**0.5 * torch.special.ndtri(noise[:, 0])
         return state, -fast.where(action == 1, 2), None
+
+
+class Paying(gymnasium.Env):
+    """Ends by itself after `length` steps, or never. A subclass sets what a step costs."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(2)
+    time = 0
+
+    def __init__(self, length=3):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observation(), {}
+
+    def step(self, action):
+        self.time += 1
+        return self.observation(), -self.cost(action), self.time == self.length, False, {}
+
+    def observation(self):
+        return np.zeros(1, np.float32)
+
+    def cost(self, action):
+        return 1

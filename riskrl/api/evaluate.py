@@ -6,37 +6,43 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from riskrl.checks import number, whole
 from riskrl.collectors.source import EnvSource
 from riskrl.config import nodes
-from riskrl.data.spaces import categories
+from riskrl.data.spaces import space_to_data
+from riskrl.envs.base import Env
 from riskrl.envs.builtin.hedging import Hedging
 from riskrl.evaluation import evaluate as evaluation
 from riskrl.evaluation.baselines import baselines_of
-from riskrl.evaluation.bounds.scores import Score, scored
+from riskrl.evaluation.bounds.diagnostics import shows_dependence
+from riskrl.evaluation.bounds.scores import Score
+from riskrl.evaluation.result import Result
 from riskrl.finance.backtest import backtest
 from riskrl.policies.agent import Agent
 from riskrl.policies.policy import Body
+from riskrl.precision import float32
 from riskrl.problem import Problem
 from riskrl.report.finance import draw_backtest, draw_hedge
 from riskrl.risk.base import Risk, told_apart
 from riskrl.risk.distortion import CVaR, VaR
 from riskrl.risk.moments import Mean, MeanSemideviation
 from riskrl.seeding import Stream, seeded
-from riskrl.training import store
+from riskrl.training import inputs, store
 from riskrl.training.build import MOST_EPISODES, make_constraint, make_env, make_risk
 from riskrl.training.devices import pick_device
 
 _OWN = "policy"
 
 
+@float32()
 def evaluate(
     folder: str | os.PathLike,
     *,
     risk: Any = None,
-    measures: Sequence[Any] = (),
+    measures: Any = (),
     env: Any = None,
     against: str | os.PathLike | Sequence[str | os.PathLike] = (),
     eval_episodes: int | None = None,
@@ -55,19 +61,27 @@ def evaluate(
     others = [against] if isinstance(against, str | os.PathLike) else against
     agents = {_OWN: Agent.from_data(run.agent(), body)}
     agents |= {f"run {path}": Agent.from_data(store.Run.open(path).agent()) for path in others}
-    risks = [make_risk("measures", measure) for measure in measures]
+    listed = measures if isinstance(measures, list | tuple) else [measures]
+    risks = [make_risk("measures", measure) for measure in listed]
     objective = make_risk("risk", config["risk"] if risk is None else risk)
 
+    if env is not None and config["env"].get("fingerprint") and not config["env"].get("assets"):
+        config["env"] |= make_env(config["env"]).settled()  # format 2 did not store their names
     with contextlib.closing(make_env(_changed(config["env"], env))) as world:
         limit = make_constraint(config["constraint"])
         problem = Problem(world, objective, config["discount"], pick_device(device), limit)
         for name, agent in agents.items():
             _require_fit(name, agent, problem)
-        if world.independent:
-            _require_unseen([folder, *others], vars(world)["train_until"])
-            costs, paths = backtest(replace(problem, device=torch.device("cpu")), agents, seed)
-            result = evaluation.score_costs(problem, own := costs.pop(_OWN), level)
-            result.baselines = [evaluation.compare(problem, own, *x, level) for x in costs.items()]
+        for path in (folder, *others):
+            _require_same_meaning(path, world.source)
+        if world.source.independent:
+            _require_unseen([folder, *others], vars(world.source)["train_until"])
+            held_out = replace(problem, env=world.source, device=torch.device("cpu"))
+            costs, paths = backtest(held_out, agents, seed)
+            dependent = shows_dependence((own := costs.pop(_OWN)).numpy())
+            result = evaluation.score_costs(problem, own, level, dependent)
+            for name, theirs in costs.items():
+                result.add(evaluation.compare(problem, own, name, theirs, level, dependent), theirs)
             pictures, extra = draw_backtest(paths), _path_figures(paths)
         else:
             length = (run.read_json(store.RESULT) or {}).get("episodes")
@@ -79,9 +93,16 @@ def evaluate(
                 agent.policy.to(problem.device)
             rivals = {name: x for name, x in agents.items() if name != _OWN} | baselines_of(world)
             with seeded(seed, Stream.APPRAISAL):
-                result = evaluation.evaluate(agents[_OWN], EnvSource(problem), count, rivals, level)
+                result, source = evaluation.evaluate(
+                    agents[_OWN], EnvSource(problem), count, rivals, level
+                )
+            problem = replace(
+                source.problem, bounded=source.problem.bounded and not result.first_steps
+            )
+            if world.independent:
+                result.notes.append("A wrapper hides the held-out dates: these are of training.")
             pictures, extra = {}, {}
-        table = _measure_table(problem, result.costs, risks, level)
+        table = _measure_table(problem, result, risks, level)
         report: dict[str, Any] = result.to_json() | {"level": level, "measures": table} | extra
         if isinstance(option := world.source, Hedging):
             pictures = _hedge_picture(problem, option, agents[_OWN], seed)
@@ -91,6 +112,8 @@ def evaluate(
         report["notes"].append(
             "These are risks of the total cost. result.json has the nested value."
         )
+    if env is None and (changed := inputs.changed(config.get("files"))):
+        report["notes"].append(f"{changed[0]} has changed since the run was trained on it.")
     report["plots"] = []
     for name, picture in pictures.items():
         with contextlib.suppress(OSError):  # a read-only run can still be scored
@@ -100,7 +123,7 @@ def evaluate(
 
 
 def _measure_table(
-    problem: Problem, costs: torch.Tensor, risks: list[Risk], level: float
+    problem: Problem, result: Result, risks: list[Risk], level: float
 ) -> list[Score]:
     """The objective first. Two measures share a row only if they are known to be the same."""
     usual = [Mean(), CVaR(0.05), VaR(0.05), MeanSemideviation()]
@@ -110,7 +133,7 @@ def _measure_table(
         measures[id(risk) if "_unnamed_" in node else node] = risk
     names = told_apart(list(map(str, measures.values())))
     return [
-        {**scored(risk, costs, problem.support, level), "measure": name}
+        {**evaluation.score(problem, risk, result.costs, level, result.dependent), "measure": name}
         for risk, name in zip(measures.values(), names, strict=True)
     ]
 
@@ -121,27 +144,53 @@ def _changed(stored: dict[str, Any], env: Any) -> Any:
     changed = stored | env
     if "kwargs" in env and isinstance(env["kwargs"], dict):
         changed["kwargs"] = stored.get("kwargs", {}) | env["kwargs"]
-    if "fingerprint" in stored and env.keys() & {"prices", "train_until"}:
-        changed["fingerprint"] = None
+    for node, given in ((changed, env), (changed.get("kwargs", {}), env.get("kwargs") or {})):
+        if "fingerprint" in node and given.keys() & {"prices", "train_until"}:
+            node["fingerprint"] = None
     return changed
 
 
 def _require_fit(name: str, agent: Agent, problem: Problem) -> None:
+    """Only the bounds of what is observed may differ."""
     env, policy = problem.env, agent.policy
-    pairs = (
-        (policy.observation_space, env.observation_space),
-        (policy.action_space, env.action_space),
-    )
-    for known, met in pairs:
-        if categories(known) != categories(met):
+    for known, met, bounds in (
+        (policy.observation_space, env.observation_space, False),
+        (policy.action_space, env.action_space, True),
+    ):
+        if _layout(space_to_data(known), bounds) != _layout(space_to_data(met), bounds):
             raise ValueError(
                 f"the {name} knows {known}, but {env} has {met}; train a new run for it"
             )
 
 
+def _layout(data: dict[str, Any], bounds: bool) -> Any:
+    if "children" in data:
+        return [(key, _layout(child, bounds)) for key, child in data["children"]]
+    if data["kind"] == "box":
+        ends = np.array([data["low"], data["high"]], np.float32)
+        return ends.tolist() if bounds else ends.size
+    return {key: item for key, item in data.items() if key != "dtype"}
+
+
+def _env_settings(folder: Any) -> dict[str, Any]:
+    node = store.Run.open(folder).read_config()["env"]
+    return node.get("kwargs") or node
+
+
+def _require_same_meaning(folder: Any, env: Env) -> None:
+    """Equal spaces may still stand for other assets, or for another option."""
+    stored = _env_settings(folder)
+    for key in env.meaning:
+        if stored.get(key) not in (None, now := nodes.describe(getattr(env, key))):
+            raise ValueError(
+                f"{folder} was trained with env.{key}={stored[key]}, and this env has {now}; "
+                "compare it on its own env, or train a new run"
+            )
+
+
 def _require_unseen(folders: list[Any], until: str) -> None:
     for folder in folders:
-        seen = store.Run.open(folder).read_config()["env"].get("train_until") or until
+        seen = _env_settings(folder).get("train_until") or until
         if seen > until:
             raise ValueError(
                 f"{folder} trained on prices up to {seen}, so those after {until} are not held "

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from riskrl.checks import unknown
 from riskrl.policies.agent import Agent
+from riskrl.precision import float32
 from riskrl.problem import Problem
 from riskrl.risk.distribution import as_floats
 from riskrl.risk.moments import Mean
@@ -16,7 +17,6 @@ from riskrl.solvers import exact
 from riskrl.solvers.distribution import Chooser, Distribution, policy_distribution
 from riskrl.solvers.grid import grid_value
 from riskrl.solvers.model import Model, Solution
-from riskrl.solvers.nested import nested_value
 from riskrl.solvers.players import neutral_chooser, random_chooser
 from riskrl.training.build import make_env, make_risk
 
@@ -54,8 +54,7 @@ def nested_risk(env: Any, risk: Any, policy: Any, discount: float | None = None)
                 return as_floats("policy", policy(time, obs, 0 * obs[:, 0])).double()
 
             return grid_value(market, problem.risk, problem.discount, trader).optimum
-        model = exact.stepwise(problem)
-        return nested_value(model, problem.risk, _chooser(model, policy)).optimum
+        return exact.nested_of(problem, lambda model: _chooser(model, policy)).optimum
 
 
 def cost_distribution(env: Any, policy: Any, discount: float | None = None) -> Distribution:
@@ -70,14 +69,13 @@ def cost_distribution(env: Any, policy: Any, discount: float | None = None) -> D
     with _problem(env, Mean(), discount, "static") as problem:
         if isinstance(policy, Agent):
             return exact.distribution(problem, policy)
-        model = Model(problem)
-        return policy_distribution(model, _chooser(model, policy))
+        return exact.played_out(problem, lambda x: policy_distribution(x, _chooser(x, policy)))
 
 
 @contextlib.contextmanager
 def _problem(given: Any, risk: Any, discount: float | None, objective: str) -> Iterator[Problem]:
     measure = make_risk("risk", risk)
-    with contextlib.closing(make_env(given)) as env:
+    with float32(), contextlib.closing(make_env(given)) as env:
         discount = env.discount if discount is None else discount
         yield Problem(env, measure, discount, objective=objective)
 

@@ -70,7 +70,7 @@ class Bandit:
                 {
                     "arms": self.arms,
                     "risk": rule.risk,
-                    "support": rule.support,
+                    "support": list(rule.support),
                     "rule": rule.name,
                     "rounds": self._rounds,
                     "scale": rule.scale,

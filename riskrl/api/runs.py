@@ -1,4 +1,4 @@
-"""`train`, `resume`, `load` and `export`."""
+"""`train`, `resume`, `check_env`, `load` and `export`."""
 
 import contextlib
 import os
@@ -13,8 +13,9 @@ from riskrl.learners.base import BaseLearner
 from riskrl.policies.agent import Agent
 from riskrl.policies.export import exported
 from riskrl.policies.policy import Body
+from riskrl.precision import float32
 from riskrl.report.summary import summary
-from riskrl.training import store
+from riskrl.training import inputs, store
 from riskrl.training.build import Settings, build
 from riskrl.training.trainer import Trainer
 
@@ -47,26 +48,47 @@ def resume(
     """
     run = store.Run.open(folder)
     with run.owned():
-        stored = run.read_config()
-        for key, value in changes.items():
-            if key not in _MAY_CHANGE and not nodes.needs_python(stored.get(key)):
-                raise ValueError(
-                    f"a resumed run cannot change {key} to {value}, only {', '.join(_MAY_CHANGE)}; "
-                    "train a new run instead"
-                )
+        stored, result = run.read_config(), run.read_json(store.RESULT)
+        if changed := inputs.changed(changes.get("files", stored.get("files"))):
+            raise ValueError(
+                f"{changed[0]} has changed since this run read it; restore it, train a new run, or "
+                "go on regardless with files=null"
+            )
         with prepared(stored | changes, body) as (learner, config):
-            trainer, result = Trainer(learner, run, config), run.read_json(store.RESULT)
-            done, steps = trainer.progress.env_steps, config["steps"]
-            if steps < min(done, stored["steps"]):
-                raise ValueError(f"steps is the run's total, and {done:,} are done: ask for more")
-            if config != stored:
-                run.write_config(config)
-            finished = result is not None and result["env_steps"] == done >= steps
-            if not finished or config["eval_episodes"] not in (None, (result or {})["episodes"]):
-                trainer.fit(quiet)
+            for key in changes.keys() - {*_MAY_CHANGE, "files"}:
+                if not nodes.agree(stored.get(key), config[key]):
+                    raise ValueError(
+                        f"a resumed run cannot change {key} to {changes[key]}, only "
+                        f"{', '.join(_MAY_CHANGE)}; train a new run instead"
+                    )
+            config = stored | {key: config.get(key) for key in changes}
+            _go_on(learner, run, config, result, quiet)
     return _reported(run, learner.policy.body, quiet)
 
 
+def _go_on(
+    learner: BaseLearner, run: store.Run, config: dict[str, Any], result: Any, quiet: bool
+) -> None:
+    stored, steps = run.read_config(), config["steps"]
+    trained = result is not None and result["env_steps"] >= steps >= stored["steps"]
+    if trained and config["eval_episodes"] in (None, result["episodes"]) and run.has(store.AGENT):
+        return
+    trainer = Trainer(learner, run, config)
+    if steps < min(done := trainer.progress.env_steps, stored["steps"]):
+        raise ValueError(f"steps is the run's total, and {done:,} are done: ask for more")
+    if config != stored:
+        run.write_config(config)
+    keep = trained and run.has(store.AGENT)
+    trainer.fit(quiet, Agent.from_data(run.agent(), learner.policy.body) if keep else None)
+
+
+def check_env(env: Any) -> None:
+    """Raise the ValueError with which `train` would refuse this env, if it would."""
+    with prepared({"env": env, "risk": "mean", "learner": "reinforce"}, None):
+        pass
+
+
+@float32()
 def export(folder: str | os.PathLike, path: str | os.PathLike, *, body: Body | None = None) -> None:
     """Write a run's agent as a `torch.export` program. docs/python.md shows how to call it."""
     file = Path(path).expanduser()
@@ -84,7 +106,7 @@ def load(
 
     `tail` asks a CVaR run for another tail. `body` replaces one that has no importable name.
     """
-    run = store.Run.open(folder)
+    run = store.Run(folder) if store.Run(folder).has(store.AGENT) else store.Run.open(folder)
     agent = Agent.from_data(run.agent(), body)
     agent.folder, agent.result = run.folder, run.read_json(store.RESULT)
     return agent if tail is None else agent.with_tail(tail)
@@ -102,9 +124,10 @@ def prepared(
     threads = torch.get_num_threads()
     torch.set_num_threads(settings.threads)
     try:
-        learner, config = build(settings)
-        with contextlib.closing(learner.problem.env), torch.enable_grad():
-            yield learner, config
+        with float32(), torch.enable_grad():
+            learner, config = build(settings)
+            with contextlib.closing(learner.problem.env):
+                yield learner, config
     finally:
         torch.set_num_threads(threads)
 

@@ -7,11 +7,23 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from riskrl.cli.config import GROUPS, OVERRIDE, choices, composed, resolved
+from riskrl.cli.config import GROUPS, OVERRIDE, choices, composed, is_sweep, resolved
 from riskrl.config import nodes
 from riskrl.sweeps.cells import Cell, label
 
 MOST_CELLS = 10_000
+
+
+def hydra_arguments(arguments: list[str]) -> list[str]:
+    """Those that can set up Hydra itself: its flags, its keys and one experiment."""
+    matches = ((x, OVERRIDE.fullmatch(x)) for x in arguments)
+    return [
+        text
+        for text, match in matches
+        if not match
+        or match[2].startswith("hydra")
+        or (match[2] == "experiment" and not is_sweep(match[2], match[3]))
+    ]
 
 
 def expand(arguments: list[str]) -> tuple[list[Cell], list[str]]:
@@ -25,11 +37,8 @@ def expand(arguments: list[str]) -> tuple[list[Cell], list[str]]:
             lists[match[2]] = values
         else:
             fixed.append(argument)
-    experiment = [
-        x for x in fixed if x.lstrip("+").startswith("experiment=") or not OVERRIDE.fullmatch(x)
-    ]
-    found = composed(experiment)
-    for key, text in (found[1] if found else {}).items():  # the lists that an experiment brings
+    found = composed(hydra_arguments(fixed))
+    for key, text in (found.params if found else {}).items():  # the lists that an experiment brings
         if key not in given:
             lists[key] = choices(key, str(text), MOST_CELLS) or [text]
     if (count := math.prod(map(len, lists.values()))) > MOST_CELLS:
@@ -47,7 +56,10 @@ def expand(arguments: list[str]) -> tuple[list[Cell], list[str]]:
             base = bases[chosen] = bases.get(chosen) or composed([*fixed, *chosen])
             if base is None:  # a flag such as --cfg has printed the answer
                 return [], []
-            configs.append((keys, _updated(base[0], {k: keys[k] for k in keys if k not in groups})))
+            if found and base[2:] != found[2:]:
+                raise ValueError("it sets a launcher or a sweeper of its own; sweep it alone")
+            own = {key: keys[key] for key in keys if key not in groups}
+            configs.append((keys, _updated(base.config, own)))
         except ValueError as error:
             faults.append(f"{' '.join(chosen) or label(keys)}: {error}")
     return _without_foreign_keys(configs, groups), list(dict.fromkeys(faults))

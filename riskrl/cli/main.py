@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import json
 import os
 import pkgutil
 import signal
@@ -63,6 +62,7 @@ It takes train's keys, such as risk.tail=0.1,0.5 and "seed=range(3)", and also:
   workers=N                     runs at a time; all cores by default
   one_run=true                  one CVaR run serves all tails
   hydra/launcher=NAME           run on a cluster
+  hydra/sweeper=optuna          search ranges such as "learner.rate=interval(0.001,0.01)"
 The same command with the same out= continues a stopped sweep.
 """
 
@@ -89,11 +89,13 @@ def _sweep(arguments: list[str]) -> None:
 
 def _answer(name: str, *arguments: Any) -> None:
     """Print what a command returns for a person or, with --json, for a program."""
+    from riskrl.training.store import as_json
+
     *places, keys = arguments
     with contextlib.redirect_stdout(sys.stderr):  # an env may print
         command = pkgutil.resolve_name(f"riskrl.cli.{name}")
         answer = command(*places, [key for key in keys if key != "--json"])
-    print(json.dumps(answer[0]) if "--json" in keys else answer[1])
+    print(as_json(answer[0]) if "--json" in keys else answer[1])
 
 
 def _export(folder: str, path: str) -> None:

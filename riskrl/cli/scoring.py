@@ -1,6 +1,5 @@
 """`riskrl solve`, `riskrl evaluate` and `riskrl estimate`."""
 
-import math
 import warnings
 from typing import Any
 
@@ -10,9 +9,10 @@ import riskrl
 from riskrl.checks import number, span
 from riskrl.cli.config import compose, plain_overrides, with_measure
 from riskrl.config import nodes, presets
+from riskrl.evaluation.bounds.diagnostics import shows_dependence
 from riskrl.evaluation.bounds.scores import scored
 from riskrl.report.evaluation import evaluation_text, measure_table
-from riskrl.report.summary import plus_or_minus
+from riskrl.report.figures import plus_or_minus
 from riskrl.training.build import Settings, make_env, make_risk
 from riskrl.training.store import Run
 
@@ -30,7 +30,9 @@ def solve(arguments: list[str]) -> Answer:
     if best.cut_at:
         warnings.warn(f"episodes are cut at {best.cut_at:,} steps; see env.max_steps", stacklevel=1)
     names = {"env": str(env), "measure": str(risk), "objective": objective}
-    text = f"The least {objective} {risk} on {env} is {plus_or_minus(best.optimum, best.error)}"
+    text = (
+        f"The least {objective} {risk} on {env} is {plus_or_minus(best.optimum, best.error, 0.1)}"
+    )
     return {"optimum": best.optimum, "error": best.error, **names}, text
 
 
@@ -74,18 +76,23 @@ def _estimate(
     if outcomes == "rewards":
         values, ends = 0 - values, ends and (-ends[1], -ends[0])
     costs = torch.tensor(values)
-    own, mean = scored(risk, costs, ends, level, method), scored(riskrl.Mean(), costs, ends, level)
+    dependent = shows_dependence(values)
+    own = scored(risk, costs, ends, level, method, dependent=dependent)
+    mean = scored(riskrl.Mean(), costs, ends, level, dependent=dependent)
     negated = " (each reward negated)" * (outcomes == "rewards")
     lines = [
         f"{len(costs):,} costs{negated} from the column {name}:",
         *measure_table([own, mean], level),
     ]
-    if not ends:
+    if dependent:
+        lines.append(
+            "Neighbouring rows depend on each other, so the intervals come from blocks of rows, "
+            "and carry no guarantee."
+        )
+    elif not ends:
         lines.append(
             "For a guaranteed interval, give the range of all possible outcomes: support=[0,1]."
         )
-    ends_shown = [end if math.isfinite(end) else None for end in own["interval"]]
     extra = {"mean": mean["risk"], "mean_interval": mean["interval"], "count": len(costs)}
-    return {**own, **extra, "interval": ends_shown, "level": level, "column": name}, "\n".join(
-        lines
-    )
+    extra |= {"level": level, "column": name, "dependent": dependent}
+    return {**own, **extra}, "\n".join(lines)

@@ -16,6 +16,8 @@ from riskrl.policies.actor import Actor
 from riskrl.problem import Problem
 from riskrl.seeding import fresh_seed
 
+_SEEDS = 2**31  # every generator takes these
+
 
 class GymCollector:
     """Plays `count` episodes once."""
@@ -34,7 +36,7 @@ class GymCollector:
         problem, count, tensor = self.problem, self.count, self._tensor
         env, horizon, discount = problem.env, problem.horizon, problem.discount
         assert isinstance(env, GymEnv)
-        seeds = np.random.default_rng(fresh_seed()).integers(2**48, size=count)
+        seeds = np.random.default_rng(fresh_seed()).integers(_SEEDS, size=count)
         initial, totals = actor.initial_state(count, problem.device), np.zeros(count)
         begun = env_steps = 0
         while begun < count:

@@ -4,11 +4,15 @@ Such config nodes are also read from stored runs, so `build` is narrower than Hy
 it calls no function, and constructs only measures, envs, networks and learners.
 """
 
+import base64
 import dataclasses
 import importlib.util
 import inspect
+import io
 import pkgutil
 import sys
+import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -19,29 +23,52 @@ import numpy as np
 from riskrl.checks import ALPHA_ADVICE, unknown
 
 Node = dict[str, Any]
-_LARGEST_ARRAY = 100_000
+_LARGEST_LISTED, _LARGEST_ARRAY = 100_000, 10_000_000  # numbers; between the two, it is compressed
+# Values that plain data would change, each written as a node with that one key.
+_TYPED: dict[str, Callable[[Any], Any]] = {
+    "_tuple_": tuple,
+    "_set_": set,
+    "_items_": dict,
+    "_path_": Path,
+    "_npy_": lambda text: np.load(io.BytesIO(zlib.decompress(base64.b64decode(text)))),
+}
 
 
-def describe(value: Any) -> Any:
-    """Plain data for `value`. What cannot be found again by name is marked `_unnamed_`."""
+def describe(value: Any, own: bool = True) -> Any:
+    """Plain data from which `build` makes an equal value, or else a node marked `_unnamed_`.
+
+    riskrl's `own` classes take a list for a tuple. A user's code gets back just what it was given.
+    """
     if isinstance(value, np.generic):
         return value.item()
     if value is None or type(value) in (bool, int, float, str):
         return value
-    if isinstance(value, Mapping):
-        return {describe(key): describe(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [describe(item) for item in value]
+    if type(value) in (list, tuple, set):
+        items = [
+            describe(x, own) for x in (sorted(value, key=repr) if type(value) is set else value)
+        ]
+        plain = type(value) is list or (own and type(value) is tuple)
+        return items if plain else {f"_{type(value).__name__}_": items}
+    if isinstance(value, Mapping) and not isinstance(value, defaultdict):
+        if not all(isinstance(key, str | int | float | np.generic) for key in value):
+            return {"_items_": [describe(list(pair), False) for pair in value.items()]}
+        own = str(value.get("_target_")).startswith("riskrl.")
+        return {describe(key): describe(item, own) for key, item in value.items()}
+    if isinstance(value, Path):
+        return {"_path_": str(value)}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        if value.size <= _LARGEST_ARRAY:
+        if value.size <= _LARGEST_LISTED:
             return {"_array_": value.tolist(), "dtype": value.dtype.name}
+        if value.size <= _LARGEST_ARRAY:
+            np.save(buffer := io.BytesIO(), value)
+            return {"_npy_": base64.b64encode(zlib.compress(buffer.getvalue(), 1)).decode()}
     elif isinstance(value, partial) and not value.args and (name := _name(value.func)):
-        return {"_target_": name, "_partial_": True, **describe(value.keywords)}
+        return describe({"_target_": name, "_partial_": True, **value.keywords})
     elif name := _name(value):
         return {"_target_": name, "_partial_": True}
     elif dataclasses.is_dataclass(value) and (name := _name(type(value))):
         fields = [field.name for field in dataclasses.fields(value) if field.init]
-        return {"_target_": name, **{field: describe(getattr(value, field)) for field in fields}}
+        return describe({"_target_": name, **{field: getattr(value, field) for field in fields}})
     return {"_unnamed_": getattr(value, "__name__", type(value).__name__)}
 
 
@@ -92,7 +119,7 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             flat[prefix.removesuffix(".")] = value.removeprefix("riskrl.")
         elif isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")
-        elif value is not None and key not in ("_partial_", "_array_"):
+        elif value is not None and key not in ("_partial_", "_array_", "_npy_"):
             flat[f"{prefix}{key}"] = str(value)[:200] if isinstance(value, list) else value
     return flat
 
@@ -116,6 +143,8 @@ def build(kind: str, data: Any, allowed: Callable[[type], bool], functions: bool
         return data
     if "_array_" in data:
         return np.array(data["_array_"], dtype=data["dtype"])
+    for mark in data.keys() & _TYPED.keys():
+        return _TYPED[mark](build(kind, data[mark], allowed, functions))
     if not data.keys() & {"_target_", "_unnamed_"}:
         return {key: build(kind, item, allowed, functions) for key, item in data.items()}
 
@@ -134,9 +163,12 @@ def build(kind: str, data: Any, allowed: Callable[[type], bool], functions: bool
     return target(**keywords)
 
 
-def needs_python(data: Any) -> bool:
-    """Whether `data` holds what `build` may not make: no name, or a factory's."""
-    return "'_unnamed_'" in str(data) or "'_partial_'" in str(data)
+def agree(stored: Any, given: Any) -> bool:
+    """Whether `given` says all that `stored` says. A later version may have added keys."""
+    if isinstance(stored, dict) and isinstance(given, dict):
+        added = given.keys() - stored.keys() if "_target_" not in stored else ()
+        return not added and all(agree(item, given.get(key)) for key, item in stored.items())
+    return stored == given
 
 
 def refuse_code_in(folder: Path, data: Any) -> None:

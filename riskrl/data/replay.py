@@ -40,6 +40,13 @@ class ReplayBuffer(nn.Module):
         self.columns = [column.to(self.device) for column in state]
 
 
+def stratified(weights: Tensor, count: int) -> Tensor:
+    """`count` indices, each drawn in proportion to its weight, with the least noise."""
+    mass, device = weights.double().cumsum(0), weights.device
+    levels = (torch.arange(count, device=device) + torch.rand(1, device=device).double()) / count
+    return torch.searchsorted(mass[:-1], levels * mass[-1], right=True)
+
+
 class Transitions(NamedTuple):
     obs: Tensor
     time: Tensor

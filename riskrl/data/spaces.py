@@ -1,5 +1,6 @@
 """Gymnasium spaces as flat arrays, and as plain data that can be stored."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -61,12 +62,10 @@ def pack(space: Space, values: Sequence[Any]) -> np.ndarray:
     """n values of the space -> [n, columns] float32, with categories counted from 0."""
     if (children := _children(space)) is not None:
         return np.hstack([pack(child, [v[key] for v in values]) for key, child in children])
-    try:
-        array = np.array(values, np.float32).reshape(len(values), *(space.shape or ()))
-    except (TypeError, ValueError):
-        raise ValueError(f"{values[0]!r} does not have the shape of the space {space}") from None
-    if isinstance(space, _CATEGORICAL):
-        array -= space.start
+    discrete = isinstance(space, _CATEGORICAL)
+    array = _stacked(space, values, np.float64 if discrete else np.float32)
+    if isinstance(space, _CATEGORICAL):  # a large start would cost float32 its digits
+        array = (array - space.start).astype(np.float32)
         count = space.n if isinstance(space, spaces.Discrete) else space.nvec
         valid = (array >= 0) & (array < count)
     else:
@@ -76,6 +75,34 @@ def pack(space: Space, values: Sequence[Any]) -> np.ndarray:
         fault = "lies outside" if np.isfinite(array).all() else "is NaN or infinite, in"
         raise ValueError(f"the value {culprit!r} {fault} the space {space}")
     return array.reshape(len(values), -1)
+
+
+def _stacked(space: Space, values: Sequence[Any], dtype: type) -> np.ndarray:
+    shape = space.shape or ()
+    with contextlib.suppress(TypeError, ValueError):
+        return np.array(values, dtype).reshape(len(values), *shape)
+    rows: list[np.ndarray] = []  # they may still differ only in axes of length 1
+    for value in values:
+        try:
+            rows.append(np.array(value, dtype).reshape(shape))
+        except (TypeError, ValueError):
+            raise ValueError(f"{value!r} does not have the shape of the space {space}") from None
+    return np.stack(rows)
+
+
+def require_float32(space: Space, values: Sequence[Any]) -> None:
+    """Raise if a number varies among `values` by less than float32 can show."""
+    for key, child in _children(space) or ():
+        require_float32(child, [value[key] for value in values])
+    if isinstance(space, spaces.Box):
+        array = _stacked(space, values, np.float64).reshape(len(values), -1)
+        size, spread = np.abs(array).max(0), np.ptp(array, axis=0)
+        for column in np.flatnonzero((1e-13 * size < spread) & (spread < 1e-7 * size)):
+            if size[column] > 1e4:  # a smaller one varies by rounding alone
+                raise ValueError(
+                    f"a number near {size[column]:.3g} varies by only {spread[column]:.3g}, which "
+                    "float32 loses; subtract its offset in the env"
+                )
 
 
 def unpack(space: Any, array: np.ndarray) -> list[Any]:
@@ -92,10 +119,21 @@ def unpack(space: Any, array: np.ndarray) -> list[Any]:
         return (indices + space.start if space.start else indices).tolist()
     array = array.reshape(len(array), *space.shape)
     if isinstance(space, spaces.MultiDiscrete):
-        array = array + space.start
+        array = array.astype(np.int64) + space.start
     elif isinstance(space, spaces.Box):
         array = (array if space.dtype.kind == "f" else array.round()).clip(space.low, space.high)
     return list(array.astype(space.dtype))
+
+
+def as_costs(rewards: Any, name: str) -> np.ndarray:
+    """Each reward is a number, or an array that holds one."""
+    try:
+        return -np.array(rewards, np.float64).reshape(len(rewards))
+    except (TypeError, ValueError):
+        for reward in rewards:
+            if np.size(reward) != 1 or np.asarray(reward).dtype.kind not in "biuf":
+                raise ValueError(f"{name} must give one number as reward: {reward!r}") from None
+        return -np.array([np.asarray(reward).item() for reward in rewards], np.float64)
 
 
 def space_to_data(space: Any) -> dict[str, Any]:

@@ -38,17 +38,16 @@ class Env(ABC):
     observation_space: Space
     action_space: Space
     horizon: int | None = None  # the steps after which the task itself is over
-    max_steps: int | None = None  # the steps after which a longer episode is cut
+    max_steps: int | None = None  # the same, but an episode that reaches it counts as cut
     discount: float = 1.0  # used unless the run sets its own
     noise_size: int = 1
-    width: int | None = (
-        None  # the most episodes to run side by side; by default, what suits the device
-    )
+    width: int | None = None  # the most episodes to play side by side
     branches: bool = True  # whether a state is all there is, so that `step` may repeat it
     cost_range: tuple[float, float] | None = None  # of one step, if it is known
     independent: int | None = None  # the separate periods in a history that episodes resample
     account: str | None = None  # what the env has read, for the user
     idle: Any = None  # the action that does nothing, if there is one
+    meaning: tuple[str, ...] = ()  # settings that a trained policy is of no use without
     differentiable: bool = False  # whether gradients through `step` are those of the mean outcome
 
     @abstractmethod
@@ -91,8 +90,7 @@ class Env(ABC):
         later = sum(discount**time for time in range(1, horizon))  # an episode may end before these
         low, high = self.cost_range
         low, high = low + (later and later * min(low, 0)), high + (later and later * max(high, 0))
-        slack = 1e-9 * (horizon > 1) * max(abs(low), abs(high))  # for the rounding of a sum
-        return (low - slack, high + slack) if low < high else None
+        return (low, high) if low < high else None
 
     def baselines(self) -> dict[str, Rule]:
         """Simple policies that a trained one should beat, by name."""
@@ -107,6 +105,31 @@ class Env(ABC):
     def source(self) -> "Env":
         """The env whose dynamics these are, for the exact solvers. An adapter may hide one."""
         return self
+
+    @property
+    def side_by_side(self) -> int | None:
+        """The most episodes that can be played at once."""
+        return self.width
+
+    @property
+    def dependent(self) -> bool:
+        """Whether an episode may depend on those before it."""
+        return False
+
+    def notes(self) -> list[str]:
+        """What the user should know of how the env is played."""
+        return []
+
+    def settled(self) -> dict[str, Any]:
+        """Settings that the env has derived from its data, and that a later run must keep."""
+        return {}
+
+    def steps_as(self, kind: type) -> bool:
+        """Whether it is a `kind` whose dynamics no subclass has replaced."""
+        return isinstance(self, kind) and all(
+            getattr(getattr(self, name), "__func__", None) is getattr(kind, name)
+            for name in ("reset", "step")
+        )
 
     def for_head(self, head: str) -> "Env":
         """The variant of this env that a policy head of this name plays."""

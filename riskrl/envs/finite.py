@@ -9,7 +9,7 @@ from torch.special import ndtr, ndtri
 
 from riskrl.data.spaces import categories
 from riskrl.envs.base import Env, Outcomes, Transition
-from riskrl.envs.table import END, Table, check_size
+from riskrl.envs.table import END, Table, Unsolvable, check_size
 
 _POINTS_PER_SD, _SDS = 30, 6  # a normal cost's grid in a table; 2e-9 of its mass lies beyond
 
@@ -48,6 +48,8 @@ class FiniteEnv(Env):
 
     def table(self, horizon: int) -> Table:
         """The states that can be reached, found breadth first."""
+        if not self.steps_as(FiniteEnv):
+            raise Unsolvable(f"{self} replaces the step or reset that follow its `outcomes`")
         (actions,) = categories(self.action_space)
         probs, frontier = (values.cpu() for values in self.starts())
         numbers: dict[tuple, int] = {}

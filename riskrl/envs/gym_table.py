@@ -5,11 +5,18 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from gymnasium import spaces
+from gymnasium import spaces, wrappers
 
+from riskrl.envs.attributes import layers
 from riskrl.envs.table import END, NotFinite, Table, Unsolvable, check_size
 
 _TRIAL_STEPS = 2000
+# They change no observation, action, reward or ending.
+NEUTRAL_WRAPPERS = (
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+)
 
 
 def read_table(env: gymnasium.Env, horizon: int, name: str) -> Table:
@@ -18,6 +25,13 @@ def read_table(env: gymnasium.Env, horizon: int, name: str) -> Table:
     both: Any = env.observation_space, env.action_space
     if not hasattr(core, "P") or not all(isinstance(space, spaces.Discrete) for space in both):
         raise NotFinite(f"{name} has no transition table (Discrete spaces and unwrapped.P)")
+    # No number of trial steps would show a change to one step in a million.
+    for layer in layers(env)[:-1]:
+        if type(layer) not in (*NEUTRAL_WRAPPERS, wrappers.TimeLimit):
+            raise Unsolvable(f"the wrapper {type(layer).__name__} may change {name} from its table")
+    steps = [kind for kind in type(core).__mro__ if "step" in vars(kind)]
+    if "step" in vars(core) or steps[1:] != [gymnasium.Env]:
+        raise Unsolvable(f"{name} replaces the step that its table was written for")
     if getattr(core, "fickle_passenger", False):
         raise Unsolvable(f"the table of {name} leaves out its fickle passenger")
     states, actions = (range(space.start, space.start + space.n) for space in both)
@@ -47,8 +61,8 @@ def read_table(env: gymnasium.Env, horizon: int, name: str) -> Table:
     )
     if not _plays_like(env, table, horizon, states.start, actions):
         raise Unsolvable(
-            f"{name} does not follow its transition table: a wrapper or its step changes the "
-            "states, the rewards or the time limit"
+            f"{name} does not follow its transition table: its step changes the states, the "
+            "rewards or the time limit"
         )
     return table
 

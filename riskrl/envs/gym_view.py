@@ -10,6 +10,7 @@ from torch import Tensor
 from riskrl.config import nodes, presets
 from riskrl.data.spaces import Simplex, unpack
 from riskrl.envs.base import LEAST_NOISE, Env, as_action
+from riskrl.precision import float32
 
 
 class GymView(gymnasium.Env):
@@ -20,12 +21,14 @@ class GymView(gymnasium.Env):
         self.observation_space, self.action_space = env.observation_space, env.action_space
 
     @torch.inference_mode()
+    @float32()
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
         super().reset(seed=seed)
         self._state, self._time = self.source.reset(self._noise()), 0
         return self._observation(), {}
 
     @torch.inference_mode()
+    @float32()
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         packed = as_action(self.action_space, [action])
         if isinstance(self.action_space, Simplex):
@@ -48,6 +51,7 @@ class GymView(gymnasium.Env):
         return unpack(self.observation_space, self.source.observe(self._state).numpy())[0]
 
 
+@float32()
 def built_in(name: str, render_mode: None = None, **settings: Any) -> GymView:
     """The entry point behind ids such as `riskrl/ThreeAssets-v0`."""
     node = presets.preset("env", name) | settings

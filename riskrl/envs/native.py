@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
 
 from riskrl.envs.vector import Replies
 
@@ -26,6 +27,8 @@ class NativeEnvs:
             self._spec, len(indices), "vector_entry_point", **self._kwargs
         )
         space = self._env.action_space
+        if self._env.metadata.get("autoreset_mode") == AutoresetMode.DISABLED:
+            raise ValueError("ended slots must be able to play on")
         self._actions = np.zeros(space.shape, space.dtype)
         return self._env.reset(seed=seeds[0])[0]
 
@@ -57,5 +60,6 @@ class NativeEnvs:
             same &= np.allclose(np.append(obs, paid), np.append(observation, float(reward)))
             same &= ended == (terminated or truncated)
             if terminated or truncated:
+                self.step([0], [action])
                 break
         return same

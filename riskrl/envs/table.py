@@ -16,6 +16,16 @@ class NotFinite(Unsolvable):
     """The env does not claim to be a finite problem."""
 
 
+class NeverEnds(Unsolvable):
+    """Episodes outlast a limit of riskrl's own, and what they would go on to cost matters."""
+
+    def __str__(self) -> str:
+        return (
+            f"episodes are still going after {self.args[0]:,} steps, so their total is not known; "
+            "set env.max_steps, env.horizon or a lower discount"
+        )
+
+
 def check_size(what: str, size: int, limit: int = MOST_ENTRIES) -> None:
     if size > limit:
         raise Unsolvable(

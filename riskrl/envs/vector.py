@@ -8,17 +8,16 @@ This module imports no torch, which keeps workers small and quick to start.
 import contextlib
 import os
 import pickle
-import random
 import subprocess
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
-import gymnasium
-import numpy as np
 
-Factory = Callable[[], gymnasium.Env]
+from riskrl.envs.isolation import Isolated, global_generators, seed_all
+
+Factory = Callable[[], Isolated]
 Replies = tuple[Any, Any, list[bool]]  # observations, rewards, and whether each episode has ended
 
 
@@ -29,17 +28,12 @@ class SyncEnvs:
 
     def __init__(self, factory: Factory) -> None:
         self._factory = factory
-        self._envs: dict[int, gymnasium.Env] = {}
+        self._envs: dict[int, Isolated] = {}
 
     def reset(self, indices: list[int], seeds: list[int]) -> list[Any]:
         for index in indices:
             if index not in self._envs:
-                # Some envs draw from the global generator when made. They must not shift the
-                # episodes' draws, since a resumed run makes its copies at another moment.
-                state = np.random.get_state(), random.getstate()
                 self._envs[index] = self._factory()
-                np.random.set_state(state[0])
-                random.setstate(state[1])
         pairs = zip(indices, seeds, strict=True)
         return [self._envs[index].reset(seed=seed)[0] for index, seed in pairs]
 
@@ -62,11 +56,18 @@ class SubprocessEnvs:
 
     refills = True
 
-    def __init__(self, factory: Factory, workers: int) -> None:
+    def __init__(self, factory: Callable[[], Any], workers: int) -> None:
         self._factory, self._count = factory, workers
         self._workers: list[subprocess.Popen] = []
 
     def reset(self, indices: list[int], seeds: list[int]) -> list[Any]:
+        return self._call("reset", indices, seeds)
+
+    def make(self) -> Any:
+        """What the factory returns in a worker."""
+        return self._call("make", [0], [None])[0]
+
+    def _start(self) -> None:
         while len(self._workers) < self._count:
             # In a session of its own, a worker outlives Ctrl-C until the run has been saved.
             # It ends when its input closes, however this process dies.
@@ -79,7 +80,6 @@ class SubprocessEnvs:
             )
             self._workers.append(worker)
             self._send(worker, cloudpickle.dumps(self._factory))
-        return self._call("reset", indices, seeds)
 
     def step(self, indices: list[int], actions: list[Any]) -> Replies:
         observations, rewards, ended = zip(*self._call("step", indices, actions), strict=True)
@@ -95,6 +95,7 @@ class SubprocessEnvs:
                 worker.wait()
 
     def _call(self, method: str, indices: list[int], values: list[Any]) -> list[Any]:
+        self._start()
         shares: dict[subprocess.Popen, list[int]] = {}
         for i, index in enumerate(indices):
             shares.setdefault(self._workers[index % self._count], []).append(i)
@@ -118,7 +119,8 @@ class SubprocessEnvs:
                 f"an env worker died with status {worker.wait()}; env.workers=0 shows more"
             ) from None
         if isinstance(reply, str):
-            raise RuntimeError(f"the env raised {reply}")
+            kind = ValueError if reply.startswith("ValueError") else RuntimeError
+            raise kind(f"the env raised {reply}")
         return reply
 
 
@@ -127,15 +129,17 @@ def _serve() -> None:
     os.dup2(2, 1)  # what the env prints must not land among the replies
     requests = sys.stdin.buffer
     with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-        vector_env = SyncEnvs(pickle.loads(pickle.load(requests)))
+        vector_env = SyncEnvs(factory := pickle.loads(pickle.load(requests)))
         with contextlib.closing(vector_env), replies:
             while True:
                 method, indices, values = pickle.load(requests)
                 reply: Any
                 try:
-                    if method == "reset":
-                        random.seed(values[0])  # for envs that draw from the global generators
-                        np.random.seed(values[0] % 2**32)
+                    if method == "make":
+                        reply = [factory()]
+                    elif method == "reset":
+                        # An env may draw from these too seldom for the probe to have seen it.
+                        seed_all(global_generators().values(), values[0])
                         reply = vector_env.reset(indices, values)
                     else:
                         reply = list(zip(*vector_env.step(indices, values), strict=True))

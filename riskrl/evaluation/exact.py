@@ -1,8 +1,11 @@
 """Exact figures in place of sampled ones, where a solver applies."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+import torch
 
 from riskrl.envs.table import NotFinite, Unsolvable
 from riskrl.evaluation.bounds.estimates import estimate
@@ -15,6 +18,8 @@ from riskrl.risk.moments import Mean
 from riskrl.solvers.distribution import Distribution
 from riskrl.solvers.exact import distribution, nested, optimum
 
+_FALSE_ALARM = 1e-9  # the chance that a true table is taken for a false one
+
 
 @contextmanager
 def _if_solvable(notes: list[str]) -> Iterator[None]:
@@ -26,12 +31,17 @@ def _if_solvable(notes: list[str]) -> Iterator[None]:
         notes.append(f"No gap to the optimum is shown: {reason}.")
 
 
-def add_exact_scores(result: Result, problem: Problem, agent: Agent) -> None:
-    """Of the total cost, with the gap to the static optimum."""
+def add_exact_scores(result: Result, problem: Problem, agent: Agent) -> bool:
+    """Of the total cost, with the gap to the static optimum. False if the env's table, if it has
+    one, is not to be believed."""
     static = problem.objective == "static"
+    if result.first_steps is not None:
+        return False
     with _if_solvable(result.notes if static else []):
         found = distribution(problem, agent)
-        _require_agreement(found, result)
+        if fault := _disagreement(found, result):
+            result.notes.append(f"No figure is exact: {fault}.")
+            return False
         if found.error <= 1e-9 * float(found.costs.abs() @ found.weights):
             result.exact, result.sketch = True, sketch(found.costs, found.weights)
             result.score, result.mean = _sure(problem.risk, found), _sure(Mean(), found)
@@ -44,6 +54,7 @@ def add_exact_scores(result: Result, problem: Problem, agent: Agent) -> None:
             reached = _sure(problem.risk, found)["risk"] if precise else result.sampled.value
             result.optimum, result.optimum_error = best.optimum, best.error
             result.gap = reached - best.optimum
+    return True
 
 
 def nested_scores(problem: Problem, agent: Agent, notes: list[str]) -> dict[str, Any]:
@@ -67,7 +78,7 @@ def _sure(risk: Risk, found: Distribution) -> Score:
     return Score(measure=str(risk), risk=value, interval=[value] * 2, guaranteed=True, thin=False)
 
 
-def _require_agreement(found: Distribution, result: Result) -> None:
+def _disagreement(found: Distribution, result: Result) -> str | None:
     """A table that the env does not follow would give exact-looking, wrong figures."""
     sampled, count = estimate(Mean(), result.costs), len(result.costs)
     mean = float(found.costs @ found.weights)
@@ -75,7 +86,22 @@ def _require_agreement(found: Distribution, result: Result) -> None:
     error = max(sampled.error, (variance / count) ** 0.5)
     rare = 10 * float(found.costs[-1] - found.costs[0]) / count  # a few episodes may do anything
     if abs(mean - sampled.value) > 6 * error + rare + found.error + 1e-5 * abs(mean):
-        raise Unsolvable(
+        return (
             f"the env's table gives this policy a mean of {mean:.5g}, but playing it gave "
             f"{sampled.value:.5g}"
         )
+    if found.error > 0:  # its atoms have moved
+        return None
+    played = result.costs.cpu().sort().values
+    slack = 1e-5 * float(found.costs.abs().max()) + 1e-9 * float(played.abs().max()) + 1e-300
+    first, last = (
+        torch.searchsorted(found.costs, played + x, right=x > 0) for x in (-slack, slack)
+    )
+    if (first == last).any():
+        return f"an episode cost {played[first == last][-1]:.5g}, which the env's table rules out"
+    # The inequality of Dvoretzky, Kiefer and Wolfowitz.
+    below, ranks = torch.cat([played.new_zeros(1), found.weights.cumsum(0)]), torch.arange(count)
+    miss = torch.maximum(below[first] - ranks / count, (ranks + 1) / count - below[last]).max()
+    if miss > math.sqrt(math.log(2 / _FALSE_ALARM) / (2 * count)):
+        return "the episodes' costs are not distributed as the env's table says"
+    return None

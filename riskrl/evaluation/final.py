@@ -7,9 +7,9 @@ from typing import Any
 from riskrl.collectors.source import EnvSource
 from riskrl.envs.table import Unsolvable
 from riskrl.evaluation.baselines import RANDOM, baselines_of
-from riskrl.evaluation.evaluate import compare, evaluate, play_on
+from riskrl.evaluation.evaluate import challenge, evaluate, play_on
 from riskrl.evaluation.exact import add_exact_scores, nested_scores
-from riskrl.evaluation.result import Comparison, Result, sketch
+from riskrl.evaluation.result import Comparison, Result
 from riskrl.policies.actor import Actor
 from riskrl.policies.agent import Agent
 from riskrl.problem import Problem
@@ -18,6 +18,8 @@ from riskrl.solvers.exact import nested_of_rule
 
 # Most baselines lose by far. A short trial shows that, and only a close one gets a full trial.
 _SCREENING_SHARE, _LEAST_SCREENED = 0.05, 20
+_REFUTED = 0.05  # deviations of the total by which an estimate must fall short
+NO_VALUE = {"risk": None, "interval": None}
 _ROUNDING = 1e-6  # relative differences below this come from float32 actions
 
 
@@ -33,25 +35,26 @@ def score_run(
 
     `batch` is how many episodes training played at a time, if that matters to the learner.
     """
-    source, findings = EnvSource(problem), dict(findings or {})
-    result = evaluate(agent, source, episodes, rivals)
+    findings = dict(findings or {})
+    result, source = evaluate(agent, EnvSource(problem), episodes, rivals)
     steps = source.env_steps // (1 + sum(x is not agent for x in (rivals or {}).values()))
     _screen_baselines(result, source, agent, steps)
     result.notes[:0] = _warnings(result, source, agent, batch)
-    add_exact_scores(result, problem, agent)
+    solvable = add_exact_scores(result, problem, agent)
     if periods := problem.env.independent:
         findings["periods"] = periods
         result.notes.append(
             f"These scores are of the training period, and their intervals count its {periods:,} "
             "separate periods. `riskrl evaluate` scores the held-out one."
         )
-    estimated = findings.pop("nested", {})
+    estimate = findings.pop("nested", None)
     data: dict[str, Any] = result.to_json() | {"objective": problem.objective} | findings
     if problem.objective == "static":
         winners = [row["name"] for row in result.baselines if _beats(row, result)]
     else:  # the nested value becomes the `risk`
         static = {key: data[key] for key in ("risk", "interval")}
-        data |= (nested_scores(problem, agent, result.notes) or estimated) | {"static": static}
+        exact = nested_scores(problem, agent, result.notes) if solvable else {}
+        data |= (exact or _believed(estimate, problem, result)) | {"static": static}
         winners = _nested_winners(problem, result, data["risk"])
     return data | {"beaten_by": winners}, result
 
@@ -62,16 +65,31 @@ def _screen_baselines(result: Result, source: EnvSource, agent: Agent, steps: in
     few = min(most, max(_LEAST_SCREENED, int(_SCREENING_SHARE * steps / problem.horizon)))
     own = {few: play_on(seed, source, agent, few).costs}
     for name, baseline in baselines_of(problem.env).items():
-        played = play_on(seed, source, baseline, few)
-        row = compare(problem, own[few], name, played.costs)
-        count = min(most, steps * few // played.env_steps)
+        before = source.env_steps
+        row, costs = challenge(result, seed, source, own[few], name, baseline)
+        count = min(most, steps * few // (source.env_steps - before))
         if count > few and (row["difference"] > 0 or _alone_within_limit(row, result)):
             if count not in own:
                 own[count] = play_on(seed, source, agent, count).costs
-            played = play_on(seed, source, baseline, count)
-            row = compare(problem, own[count], name, played.costs)
-        result.baselines.append(row)
-        result.sketches[name] = sketch(played.costs)
+            row, costs = challenge(result, seed, source, own[count], name, baseline)
+        result.add(row, costs)
+
+
+def _believed(estimate: Any, problem: Problem, result: Result) -> dict[str, Any]:
+    """What the learner's `estimate` returns, unless fresh episodes give the value or refute it."""
+    if result.first_steps is not None:
+        return NO_VALUE | {"method": "its episodes never end"}
+    if problem.risk.linear:
+        return {"method": "the mean of fresh episodes"}
+    if estimate is None:
+        return NO_VALUE | {"method": "only the solver could give one for this learner"}
+    estimated = estimate()
+    # Jensen's inequality: no convex measure's nested value is below the mean.
+    if estimated["interval"] and problem.risk.convex:
+        least, high = result.mean["interval"][0], estimated["interval"][1]
+        if high < least - _ROUNDING * abs(least) - _REFUTED * float(result.costs.std()):
+            return NO_VALUE | {"method": "the critic's estimate is below the mean cost"}
+    return estimated
 
 
 def _alone_within_limit(row: Comparison, result: Result) -> bool:
@@ -82,13 +100,15 @@ def _alone_within_limit(row: Comparison, result: Result) -> bool:
 def _beats(row: Comparison, result: Result) -> bool:
     allowed = not result.constraint or row["constraint"] <= result.constraint["limit"]
     better = row["interval"][0] > _ROUNDING * abs(row["risk"])
-    return (allowed and better) or _alone_within_limit(row, result)
+    return "cut" not in row and ((allowed and better) or _alone_within_limit(row, result))
 
 
-def _nested_winners(problem: Problem, result: Result, value: float) -> list[str]:
+def _nested_winners(problem: Problem, result: Result, value: float | None) -> list[str]:
     """Without a solver, a baseline's worst total stands in for its nested value, from above. A few
     episodes may miss that total, so the baseline must also be sure, or win on static risk."""
-    ahead = {row["name"] for row in result.baselines if _beats(row, result)}
+    ahead = [row["name"] for row in result.baselines if _beats(row, result)]
+    if value is None:
+        return ahead
     sketches = result.sketches.items()
     values = {name: costs[-1] for name, costs in sketches if name in ahead or costs[0] == costs[-1]}
     for name, rule in (problem.env.source.baselines() | {RANDOM: None}).items():

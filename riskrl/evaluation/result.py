@@ -23,6 +23,7 @@ class Comparison(TypedDict):
     winner: str  # "policy", "baseline" or "undecided"
     episodes: int
     constraint: NotRequired[float]
+    cut: NotRequired[int]  # its episodes that were stopped early, while the policy's were not
 
 
 @dataclass
@@ -43,7 +44,13 @@ class Result:
     optimum_error: float = 0.0
     gap: float = 0.0
     cut_episodes: int = 0
+    first_steps: int | None = None  # if the totals are of only so many steps of endless episodes
+    dependent: bool = False  # whether neighbouring costs may depend on each other
     notes: list[str] = field(default_factory=list)
+
+    def add(self, row: Comparison, costs: Tensor) -> None:
+        self.baselines.append(row)
+        self.sketches[row["name"]] = sketch(costs)
 
     def to_json(self) -> dict[str, Any]:
         sampled = {"risk": self.sampled.value, "interval": list(self.sampled.interval())}
@@ -57,6 +64,7 @@ class Result:
             "sampled": sampled | {"mean": float(self.costs.mean())},
             "episodes": len(self.costs),
             "cut_episodes": self.cut_episodes,
+            "first_steps": self.first_steps,
             "baselines": self.baselines,
             "notes": self.notes,
         }

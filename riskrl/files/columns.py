@@ -1,27 +1,25 @@
-"""Which columns of a price table hold prices, by their headings."""
+"""What the usual English headings say of a price table's columns."""
 
 import re
-import unicodedata
 from collections import Counter
 
 import pandas as pd
 
-# Best first. Headings are compared without case, accents or punctuation.
+# Best first. Headings are compared without case or punctuation.
 _PRICES = [
     "adjclose adjustedclose closeadj adjusted adjprice adjustedprice adjclosing closeadjusted",
-    "close closelast closeprice closingprice zamkniecie schluss schlusskurs cloture cierre",
-    "last lastprice pxlast price prices kurs dernier nav value",
+    "close closelast closeprice closingprice",
+    "last lastprice pxlast price prices nav value",
 ]
 _OTHERS = (
     "open high low volume vol openint per time change dividends stocksplits capitalgains currency "
-    "otwarcie najwyzszy najnizszy wolumen eroffnung hoch tief volumen adjopen adjhigh adjlow "
-    "adjvolume"
+    "adjopen adjhigh adjlow adjvolume"
 )
 _TICKERS = ["ticker", "symbol", "asset", "tic", "isin", "code", "security", "stock", "name"]
 
 
 def key(heading: str) -> str:
-    return re.sub(r"[^a-z]", "", unicodedata.normalize("NFKD", heading).lower())
+    return re.sub(r"[^a-z]", "", heading.lower())
 
 
 def rank(heading: str) -> int | None:

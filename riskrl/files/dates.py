@@ -1,6 +1,7 @@
 """Cells as dates, under one format for a whole file."""
 
 import re
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ _SHAPE = re.compile(
     r"(?:\d{1,4}|m\d+) (?:\d{1,2}|m\d+) \d{1,4}|(?:19|20)\d\d(?:[01]\d[0-3]\d)"
     r"|m\d+ \d{4}|\d{4} m\d+"
 )
+_IN_UTC = re.compile(r"[t\s](\d\d):[03]0(?::00(?:\.0+)?)?\s*(?:z|utc|gmt|\+00:?00)$", re.I)
+_ORDERED = 8  # dates, which would not stand in order by chance
 _FORMATS = (
     "%Y %m %d", "%Y%m%d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%Y m%m %d",
     "%d m%m %Y", "m%m %d %Y", "%d m%m %y", "m%m %d %y", "m%m %Y", "%Y m%m",
@@ -36,6 +39,14 @@ def is_date(cell: str) -> bool:
     return bool(_SHAPE.fullmatch(_plain(cell))) and not re.fullmatch(
         r"\d{1,3}[.,]\d{3}[.,]\d+", cell
     )
+
+
+def fits(cell: str, pattern: str) -> bool:
+    try:
+        datetime.strptime(cell.strip(), pattern)
+    except ValueError:
+        return False
+    return True
 
 
 def read_dates(cells: pd.Series, pattern: str | None, option: str) -> pd.DatetimeIndex:
@@ -62,6 +73,9 @@ def read_dates(cells: pd.Series, pattern: str | None, option: str) -> pd.Datetim
         gaps = {form: np.median(np.diff(dates.sort_values())) for form, dates in whole.items()}
         near = {form: whole[form] for form in whole if gaps[form] < np.timedelta64(300, "D")}
         whole = near or whole
+    if len(texts) >= _ORDERED:
+        in_order = {form: dates for form, dates in whole.items() if _is_ordered(dates)}
+        whole = in_order or whole
     first, *others = whole.values()
     for other in others:
         if not first.equals(other):
@@ -70,4 +84,17 @@ def read_dates(cells: pd.Series, pattern: str | None, option: str) -> pd.Datetim
             choices = " or ".join(f"{option}={form.replace(' ', mark)}" for form in whole)
             both = f"{first[code]:%d %B %Y} or {other[code]:%d %B %Y}"
             raise fault(code, f"is an ambiguous date, {both}; set {choices}")
+    hours = np.array([int(x[1]) if (x := _IN_UTC.search(text.strip())) else 0 for text in texts])
+    if not pattern and (hours >= 10).all():
+        # Midnight east of Greenwich is the evening before in UTC, so a week runs from Sunday.
+        fridays, sundays = ((first.day_of_week == day).any() for day in (4, 6))
+        if fridays == sundays:
+            raise fault(
+                0, "may be the next day's midnight elsewhere; write the dates without their times"
+            )
+        first += pd.Timedelta(days=int(sundays))
     return first[codes]
+
+
+def _is_ordered(dates: pd.DatetimeIndex) -> bool:
+    return dates.is_monotonic_increasing or dates.is_monotonic_decreasing

@@ -9,7 +9,9 @@ _ORNAMENT = re.compile(
     r"(?:US|CA|AU|HK|[ACR])?\$|[€£¥₹₽₩]|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|PLN|SEK|kr|zł)\b|['\u2019]"
     r"|(?<!\d)[^\S\n]|[^\S\n](?!\d)|[^\S\n](?=\d{3}(?!\d))"  # between digits, only as grouping
 )
-_MISSING = re.compile(r"^(?:null|nan|na|n/a|#n/a|#nv|none|-+|\.|\u2014|\u2013)?$", re.I | re.M)
+_MISSING = re.compile(
+    r"^(?:null|nan|na|n/a|#n/a[ a-z/]*|#nv|none|-+|\.|\u2014|\u2013)?$", re.I | re.M
+)
 _NUMBER = re.compile(r"\(?[-+\u2212]?[.,]?\d[\d.,]*(?:e[-+]?\d+)?%?\)?", re.I)
 _PLAIN = str.maketrans("", "", "0123456789.-+eE\n,")
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from pathlib import Path
 
 import clevercsv
@@ -10,6 +11,7 @@ import pandas as pd
 from bs4 import UnicodeDammit
 
 MOST_BYTES = 500_000_000
+_STRAY_QUOTE = 'a stray " runs on into the next rows; delete it'
 
 
 def read_sheet(path: str | os.PathLike) -> pd.DataFrame:
@@ -25,11 +27,20 @@ def read_sheet(path: str | os.PathLike) -> pd.DataFrame:
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
     separator = (dialect and dialect.delimiter) or "\x1f"
     width = 1 + max(line.count(separator) for line in text[:500_000].splitlines())
-    grid = pd.read_csv(
-        io.StringIO(text), sep=separator, header=None, names=range(width), index_col=False,
-        dtype=object, na_filter=False, skip_blank_lines=False, skipinitialspace=True,
-    )  # fmt: skip
+    try:
+        grid = pd.read_csv(
+            io.StringIO(text), sep=separator, header=None, names=range(width), index_col=False,
+            dtype=object, na_filter=False, skip_blank_lines=False, skipinitialspace=True,
+        )  # fmt: skip
+    except pd.errors.ParserError as error:
+        if start := re.search(r"string starting at row (\d+)", str(error)):
+            raise ValueError(f"row {int(start[1]) + 1}: {_STRAY_QUOTE}") from None
+        raise
     grid.index += 1
+    if len(grid) < text.count("\n"):  # a cell spans lines: a long heading, or swallowed rows
+        for row, cells in grid.iterrows():
+            if any(re.search(rf"\d\r?\n.*{re.escape(separator)}", cell) for cell in cells):
+                raise ValueError(f"row {row}: {_STRAY_QUOTE}")
     filled = grid.to_numpy() != ""
     grid = grid.loc[filled.any(1), filled.any(0)]
     grid.attrs["separator"] = separator

@@ -30,15 +30,16 @@ def backtest(
     """
     env = problem.env
     assert isinstance(env, Portfolio) and isinstance(env.market, History)
-    periods = (len(env.market.held_out) - 1) // problem.horizon
+    env.market.require_no_jumps(env.confirm, held_out=True)
+    periods = len(env.market.held_out) // problem.horizon
     if periods < 2:
         raise ValueError(
             f"the prices after {env.train_until} hold {periods} whole episodes, and a score needs "
             "two; add later prices, or train with an earlier env.train_until"
         )
-    marks = env.market.held_out.iloc[: periods * problem.horizon + 1]
-    prices = torch.tensor(marks.to_numpy())
-    years = (marks.index[-1] - marks.index[0]).days / 365.25
+    growth = env.market.held_out.iloc[: periods * problem.horizon]
+    marks = [env.market.first_held_out, *growth.index]
+    years = (marks[-1] - marks[0]).days / 365.25
 
     traders: dict[str, Trader] = {name: partial(_ask, agent) for name, agent in agents.items()}
     traders |= {name: partial(_obey, rule) for name, rule in env.baselines().items()}
@@ -46,7 +47,7 @@ def backtest(
     costs, paths = {}, {}
     for name, trader in traders.items():
         with seeded(seed, Stream.APPRAISAL):
-            wealth, shares, traded = _trade(env, trader, prices[1:] / prices[:-1])
+            wealth, shares, traded = _trade(env, trader, torch.tensor(growth.to_numpy()))
         steps = (wealth[:-1] - wealth[1:]).view(periods, -1) / wealth[: -1 : problem.horizon, None]
         costs[name] = steps @ problem.discount ** torch.arange(problem.horizon).double()
         paths[name] = {
@@ -55,7 +56,7 @@ def backtest(
             "turnover": float(traded[1:].sum()) / years,
             "drawdown": float((1 - wealth / wealth.cummax(0).values).max()),
         }
-    dates = [f"{date:%Y-%m-%d}" for date in marks.index]
+    dates = [f"{date:%Y-%m-%d}" for date in marks]
     return costs, {"dates": dates, "assets": env.names, "paths": paths}
 
 

@@ -1,4 +1,4 @@
-"""How many episodes to play, learnt from the episodes so far."""
+"""Batches that suit the episodes so far: their size, and the origin of their costs."""
 
 import math
 
@@ -6,9 +6,18 @@ import torch
 from torch import Tensor, nn
 
 from riskrl.data.batch import Batch
+from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
+from riskrl.risk.check import axioms_of
 
 _MOST_NUMBERS = 50_000_000  # of features in one batch: 200 MB, and eight times that on a GPU
+
+
+def centred(batch: Batch, policy: Policy, problem: Problem, first: bool) -> Batch:
+    """Less any large constant in the `first` batch's costs, if the measures are blind to one."""
+    if first and all("cash_additive" in axioms_of(risk) for risk in problem.measures):
+        policy.offset.fit(batch, problem.discount)
+    return policy.offset.centred(batch, problem.discount)
 
 
 class BatchSize(nn.Module):

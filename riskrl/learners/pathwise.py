@@ -21,6 +21,7 @@ from riskrl.risk.base import Risk, WeightedSum
 from riskrl.risk.influence import gradients, influence, tail_share
 
 _IN_TAIL = 100
+_RECHECK = 15  # updates
 _LONGEST = 50_000  # steps of an episode: each adds tens of kilobytes to the graph
 _MOST_STEPS = 1_000_000  # held in one graph; four times that on a GPU
 
@@ -85,10 +86,12 @@ class Pathwise(SimulatorLearner):
         wanted = max(steps / self.updates / problem.horizon, enough)
         room = min(self.steps_left(progress), self.most_steps) / problem.horizon + 1
         count = max(2, int(min(wanted, room)))
-        if progress < 0.05 and not self.constant:
+        settled = progress >= 0.05
+        # Later, a few episodes now and then look for an input that has only just begun to vary.
+        if not self.constant and (not settled or int(progress * self.updates) % _RECHECK == 0):
             actor = PolicyActor(policy, Plan(greedy=progress > 0), problem.discount)
             batch = source.collect(actor, min(count, 256))
-            policy.encoder.fit(policy.unbudgeted_inputs(batch, problem.discount))
+            policy.encoder.fit(policy.unbudgeted_inputs(batch, problem.discount), settled)
 
         noise = draw_noise(problem.env, (problem.horizon + 1) * count, problem.device)
         noise = noise.view(problem.horizon + 1, count, -1)

@@ -40,7 +40,7 @@ class Reinforce(Learner):
         super().__init__(problem, policy)
         self.rate = number("learner.rate", rate, "(0, inf)")
         self.updates = whole("learner.updates", updates)
-        self.size = BatchSize(problem, policy.encoder.size)
+        self.size = BatchSize(problem, policy.size)
         self.optimizer = stepper_for(optimizer, Adam)(policy.parameters())
         self.register_buffer("tail_share", torch.tensor(1.0))
 

@@ -66,7 +66,10 @@ class PolicyActor:
         if self.discount < 1:
             last_cost = last_cost * self.discount ** (time - 1)
         cost_so_far = cost_so_far + last_cost
-        outputs = policy.forward(policy.inputs(obs, time, cost_so_far - budget, level))
+        excess = cost_so_far - budget
+        if (offset := policy.offset).step:
+            excess = excess - offset.over(time, self.discount)
+        outputs = policy.forward(policy.inputs(obs, time, excess, level))
         sample = self.choose(outputs, state)
         state = torch.stack([time + 1, cost_so_far, budget, level, *own], 1)
         return policy.head.action(sample), state, {"outputs": outputs.T, "sample": sample}

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from riskrl.config import nodes
-from riskrl.data.spaces import pack, space_from_data, space_to_data, unpack
+from riskrl.data.spaces import as_costs, pack, space_from_data, space_to_data, unpack
 from riskrl.policies.actor import Plan, PolicyActor
 from riskrl.policies.lookup import Lookup
 from riskrl.policies.policy import Body, Policy
+from riskrl.precision import float32
 from riskrl.risk.distortion import CVaR
 
 
@@ -48,8 +49,11 @@ class Agent(PolicyActor):
         self._state = None
 
     @torch.inference_mode()
+    @float32()
     def act(self, observation: Any, reward: float = 0.0) -> Any:
         """The next action. `reward` is that of the previous step, and 0.0 at the first."""
+        if not isinstance(reward, float):
+            reward = -float(as_costs([reward], "the env")[0])
         if not math.isfinite(reward):
             raise ValueError(f"the reward must be a finite number, got {reward}")
         obs = torch.from_numpy(pack(self.policy.observation_space, [observation]))
@@ -90,6 +94,7 @@ class Agent(PolicyActor):
         }
 
     @classmethod
+    @float32()
     def from_data(cls, data: dict[str, Any], body: Body | None = None) -> "Agent":
         """An agent on the CPU. `body` stands in for a stored one that has no importable name."""
         spaces = space_from_data(data["observations"]), space_from_data(data["actions"])

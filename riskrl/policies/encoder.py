@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-MOST_FEATURES = 10_000
 _MOST_ONE_HOT = 512  # a larger category is written as two digits, each one-hot
+_CONSTANT = 1e-9  # a relative deviation that the rounding of the moments may cause
 _FREQUENCIES = (3.0, 6.0, 12.0)
 
 
@@ -35,11 +35,6 @@ class Encoder(nn.Module):
                 digits.append([column, unit, base, self.hot_size])
                 self.hot_size += base
         self.size = len(numeric) + self.hot_size + 2 * len(sharp) * len(_FREQUENCIES)
-        if self.size > MOST_FEATURES:
-            raise ValueError(
-                f"the observation has {self.size:,} features and the limit is {MOST_FEATURES:,}; "
-                "shrink it with an observation wrapper"
-            )
         chosen = (torch.tensor(numeric).unsqueeze(-1) == torch.tensor(sharp)).float()
         waves = torch.cat([frequency * chosen for frequency in _FREQUENCIES], 1)
         self.register_buffer("waves", waves, persistent=False)
@@ -73,8 +68,13 @@ class Encoder(nn.Module):
         """Their steep slopes would blow up a gradient that runs back through many steps."""
         self.register_buffer("waves", torch.zeros_like(self.waves))  # stored, from now on
 
-    def fit(self, inputs: Tensor) -> None:
-        """Add a batch to the running moments. A column that has never varied is ignored."""
+    def fit(self, inputs: Tensor, settled: bool = False) -> None:
+        """Add a batch to the running moments. A column is ignored until it has varied.
+
+        Once `settled`, only such a column may change its scale, and only once.
+        """
+        if settled and self.gain.all():
+            return
         numbers = inputs.index_select(1, self.numeric).double()
         count, mean, squares = self.moments
         count += len(numbers)
@@ -82,5 +82,7 @@ class Encoder(nn.Module):
         mean += before.sum(0) / count
         squares += (before * (numbers - mean)).sum(0)
         deviation = (squares / count).sqrt()
-        self.shift.copy_(mean)
-        self.gain.copy_(torch.where(deviation > 1e-6 * mean.abs() + 1e-30, 1 / deviation, 0))
+        gain = torch.where(deviation > _CONSTANT * mean.abs() + 1e-30, 1 / deviation, 0)
+        free = (self.gain == 0) | (not settled)
+        self.shift.copy_(mean.where(free, self.shift))
+        self.gain.copy_(gain.where(free, self.gain))

@@ -24,7 +24,8 @@ class _Program(nn.Module):
         self.first_obs = torch.tensor(offsets(agent.policy.observation_space))
         self.first_action = torch.tensor(offsets(space)).view(space.shape or ())
         if isinstance(space, spaces.Box):
-            self.low, self.high = torch.tensor(space.low), torch.tensor(space.high)
+            self.low, self.high = (torch.tensor(x.astype(float)) for x in (space.low, space.high))
+            self.dtype = torch.from_numpy(space.low.copy()).dtype
 
     def forward(self, observation: Tensor, reward: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         begun = memory[:, :1] > 0
@@ -33,8 +34,8 @@ class _Program(nn.Module):
         action, memory, _ = self.agent.step(observation - self.first_obs, last_cost, memory)
         action = action.reshape(-1, *(self.space.shape or ())) + self.first_action
         if isinstance(self.space, spaces.Box):
-            action = action if self.low.is_floating_point() else action.round()
-            action = action.to(self.low.dtype).clamp(self.low, self.high)
+            action = action if self.dtype.is_floating_point else action.round()
+            action = action.double().clamp(self.low, self.high).to(self.dtype)
         return action, memory
 
 
@@ -42,7 +43,13 @@ def exported(agent: Agent) -> bytes:
     """The content of a .pt2 file."""
     columns, batch = len(categories(agent.policy.observation_space)), torch.export.Dim("episodes")
     rewards = torch.zeros(3, dtype=torch.float64)
-    example = torch.zeros(3, columns), rewards, rewards.new_zeros(3, STATE_SIZE)
+    large = max(map(abs, offsets(agent.policy.observation_space))) > 2**23  # for float32
+    obs = torch.zeros(3, columns, dtype=torch.float64 if large else torch.float32)
+    example = (
+        obs + torch.tensor(offsets(agent.policy.observation_space)),
+        rewards,
+        rewards.new_zeros(3, STATE_SIZE),
+    )
     program = _Program(agent).eval().requires_grad_(False)
     graph = torch.export.export(program, example, dynamic_shapes=[{0: batch}] * 3)
     for node in graph.graph.nodes:  # they hold this machine's paths

@@ -148,8 +148,9 @@ class Gaussian(Head):
         self.log_std = nn.Parameter(torch.full((self.size,), self.FIRST_LOG_STD))
         for name, given in (("low", space.low), ("high", space.high)):
             bound = torch.tensor(given.astype(np.float64).flatten())
-            # Some envs spell "no bound" as the largest float.
-            bound = torch.where(bound.abs() > 1e30, bound * torch.inf, bound).float()
+            # Some envs spell "no bound" as the largest number of their type.
+            huge = 1e30 if space.dtype.kind == "f" else 2**31 - 2
+            bound = torch.where(bound.abs() > huge, bound * torch.inf, bound).float()
             self.bounded &= bool(bound.isfinite().all())
             self.register_buffer(name, bound, persistent=False)
         self.register_buffer("clips", torch.tensor(False))

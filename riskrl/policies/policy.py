@@ -10,10 +10,12 @@ from riskrl.data.batch import Batch
 from riskrl.data.spaces import categories
 from riskrl.policies.encoder import Encoder
 from riskrl.policies.heads import HEADS, head_name
+from riskrl.policies.offset import Offset
 
 Body = Callable[[int], nn.Module]
 CONTEXT_SIZE = 2  # an episode's budget, and the level of a constraint's multiplier
 _MEMORY_SIZE = 4
+_MOST_FEATURES = 10_000
 _RESOLUTION = 30  # the finest scale of the excess is the totals' spread over this
 
 
@@ -57,8 +59,14 @@ class Policy(nn.Module):
         sharp = [i for i, count in enumerate(kinds) if count == 0] if kinds.count(0) <= 2 else []
         sharp += range(len(kinds), len(kinds) + _MEMORY_SIZE - 1)
         self.encoder = Encoder(kinds + [0] * _MEMORY_SIZE, sharp)
+        if (size := kinds.count(0) + self.encoder.hot_size) > _MOST_FEATURES:
+            raise ValueError(
+                f"the observation has {size:,} features and the limit is {_MOST_FEATURES:,}; "
+                "shrink it with an observation wrapper"
+            )
         self.head = HEADS[self.head_name](actions)
         self.network = Network(body, self.encoder.size, self.head.size)
+        self.offset = Offset()
         self.register_buffer("cost_unit", torch.full((), torch.inf, dtype=torch.float64))
         self.register_buffer("trend", torch.zeros((), dtype=torch.float64))
 
@@ -72,6 +80,11 @@ class Policy(nn.Module):
         """Of a batch that was played under the default context."""
         cost_so_far = batch.cost_so_far(discount)
         return self.inputs(batch.obs, batch.time, cost_so_far, torch.zeros_like(cost_so_far))
+
+    @property
+    def size(self) -> int:
+        """The numbers that it holds for each step: features and outputs."""
+        return self.encoder.size + self.head.size
 
     def observed_features(self) -> tuple[Tensor, Tensor]:
         """The indices of the features that are the observation's numbers, and its categories."""

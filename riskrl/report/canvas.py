@@ -1,6 +1,7 @@
 """What all pictures share."""
 
 import io
+import textwrap
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,7 +12,8 @@ COST = "cost (lower is better)"
 
 def canvas(title: str, panels: int = 1) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(6.4 if panels == 1 else 4.2 * panels, 4.2), layout="constrained")
-    figure.suptitle(title, parse_math=False, fontsize=11, wrap=True)
+    # Matplotlib's own wrapping would read dollar signs as mathematics.
+    figure.suptitle(textwrap.fill(title, 70), parse_math=False, fontsize=11)
     axes = list(figure.subplots(1, panels, squeeze=False)[0])
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)

@@ -20,7 +20,7 @@ _USUAL = {"objective": "static", "eval_episodes": None, "device": "auto", "threa
 
 def command_for(config: dict[str, Any]) -> str | None:
     """None if some part has no name, as a lambda has none."""
-    if "_unnamed_" in str(config) or "_array_" in str(config):
+    if re.search("'_(unnamed|array|npy|items)_'", str(config)):
         return None
     words = []
     for key, (group, blank) in _GROUPS.items():

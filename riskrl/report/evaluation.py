@@ -3,19 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from riskrl.report.summary import constraint_line, kind_of_interval, span
+from riskrl.report.figures import figure, span, width
+from riskrl.report.summary import constraint_line, kind_of_interval, resolution, totals_name
 
 
-def columns(rows: list[list[Any]]) -> list[str]:
-    """Lines of a table whose first row is its heading."""
-    cells = [[f"{x + 0:.5g}" if isinstance(x, float) else str(x) for x in row] for row in rows]
+def columns(rows: list[list[Any]], least: float = 0.0) -> list[str]:
+    """Lines of a table whose first row is its heading. A difference of `least` shows."""
+    cells = [[figure(x, least) if isinstance(x, float) else str(x) for x in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
 def measure_table(scores: Sequence[Mapping[str, Any]], level: float) -> list[str]:
     rows = [[s["measure"], s["risk"], span(s["interval"]), kind_of_interval(s)] for s in scores]
-    return columns([["measure", "cost", f"{100 * level:g}% interval", ""], *rows])
+    return columns(
+        [["measure", "cost", f"{100 * level:g}% interval", ""], *rows],
+        min(width(s["interval"]) for s in scores),
+    )
 
 
 def evaluation_text(report: dict[str, Any]) -> str:
@@ -25,7 +29,7 @@ def evaluation_text(report: dict[str, Any]) -> str:
             report["episodes"], *report["held_out"]
         )
     lines = [
-        f"Costs (lower is better) on {where}:",
+        f"{totals_name(report)} (lower is better) on {where}:",
         *measure_table(report["measures"], report["level"]),
     ]
     limit = report.get("constraint")
@@ -46,9 +50,11 @@ def evaluation_text(report: dict[str, Any]) -> str:
         row = [rival[key] for key in ("name", "risk", "mean", "difference")]
         row += [span(rival["interval"]), rival["winner"]]
         rows.append([*row, rival["constraint"]] if limit else row)
-    lines += columns(rows)
+    lines += columns(rows, resolution(report))
     for rival in report["baselines"]:
-        if rival["difference"] > 1e-9 * abs(rival["risk"]):
+        if "cut" in rival:
+            lines.append(f"{rival['cut']:,} episodes of {rival['name']} were cut short.")
+        elif rival["difference"] > 1e-9 * abs(rival["risk"]):
             sure = "" if rival["winner"] == "baseline" else ", though that may be luck"
             broke = (
                 " It breaks the limit." if limit and rival["constraint"] > limit["limit"] else ""

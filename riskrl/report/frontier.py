@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from riskrl.report.canvas import COST, canvas, png
+from riskrl.report.figures import figure
 from riskrl.report.plots import column, tail_curve
 
 _MOST_NAMED = 10  # policies in a legend, and measures in the cross table
@@ -20,7 +21,7 @@ def _shown(pair: list[float] | None) -> str:
     return (
         ""
         if pair is None
-        else f"{pair[0] + 0:.5g}" + f" ± {pair[1]:.2g}" * (pair[1] > 1e-9 * abs(pair[0]))
+        else figure(pair[0], pair[1]) + f" ± {pair[1]:.2g}" * (pair[1] > 1e-9 * abs(pair[0]))
     )
 
 
@@ -58,10 +59,10 @@ def draw_sweep(sweep: dict[str, Any]) -> dict[str, bytes]:
         del drawers["yardstick"]
     pictures = {}
     for name, (title, draw) in drawers.items() if sweep["groups"] else ():
-        figure, (axes,) = canvas(title)
+        picture, (axes,) = canvas(title)
         draw(axes, sweep)
         longest = max(len(group["name"]) for group in _some(sweep["groups"]))
-        pictures[name] = png(figure, max(1, min(3, 75 // (longest + 6))))
+        pictures[name] = png(picture, max(1, min(3, 75 // (longest + 6))))
     return pictures
 
 
@@ -87,7 +88,8 @@ def _points(axes: Axes, groups: list[dict[str, Any]], risks: list[list[float]]) 
 
 
 def _frontier(axes: Axes, sweep: dict[str, Any]) -> None:
-    groups = sweep["groups"]
+    if not (groups := [group for group in sweep["groups"] if group["risk"]]):
+        return
     exact = sorted(
         {(g["optimum"], g["optimal_mean"]) for g in groups if g["optimal_mean"] is not None}
     )

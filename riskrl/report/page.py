@@ -6,9 +6,17 @@ from typing import Any
 
 import jinja2
 
+from riskrl.report.figures import figure, span
 from riskrl.report.frontier import cross_table, frontier_table
 from riskrl.report.plots import draw_run
-from riskrl.report.summary import defeat, findings, kind_of_interval, span
+from riskrl.report.summary import (
+    defeat,
+    findings,
+    kind_of_interval,
+    nested_line,
+    resolution,
+    totals_name,
+)
 
 _CAPTIONS = {
     "frontier": "Mean cost against each policy's own risk",
@@ -20,23 +28,24 @@ _CAPTIONS = {
 
 
 def run_page(result: dict[str, Any], curves: dict[str, Any], command: str | None) -> str:
-    kind = "nested " * (result["objective"] == "nested")
-    lead = (
-        f"After {result['env_steps']:,} steps of training, the policy's {kind}{result['measure']} "
-        f"is {result['risk'] + 0:.5g} and its mean cost is {result['mean'] + 0:.5g}."
-    )
     total, how = result | result.get("static", {}), kind_of_interval(result)
+    least, nested = resolution(result), [nested_line(result)] if "static" in result else []
+    risk, mean = figure(total["risk"], least), figure(result["mean"], least)
+    lead = (
+        f"After {result['env_steps']:,} steps of training, the {result['measure']} of the policy's "
+        f"total cost is {risk} and its mean is {mean}."
+    )
     scores = [(result["measure"], total["risk"], total["interval"])]
     scores.append(("Mean", result["mean"], result["mean_interval"]))
     rows = [
-        [name, f"{x + 0:.6g}", "exact" if result["exact"] else span(ends)]
+        [name, figure(x, least, 6), "exact" if result["exact"] else span(ends)]
         for name, x, ends in scores
     ]
     note = (
         "" if result["exact"] else f"On {result['episodes']:,} fresh episodes. Intervals are {how}."
     )
-    tables = [("The total cost", note, [["measure", "cost", "95% interval"], *rows])]
-    lines = [*defeat(result), lead, *[f"The nested value is {result.get('method')}."] * bool(kind)]
+    tables = [(totals_name(result), note, [["measure", "cost", "95% interval"], *rows])]
+    lines = [*defeat(result), *nested, lead]
     lines += [*filter(None, [result.get("read")]), *findings(result)]
     title = f"{result['measure']} on {result['env']}"
     return _page(title, lines, draw_run(result, curves), tables, command)
@@ -86,6 +95,13 @@ def sweep_findings(sweep: dict[str, Any]) -> list[str]:
     if beaten := sum(group["beaten_by"] is not None for group in groups):
         lines.append(f"Another policy beats {beaten} of the {len(groups)} at their own objective.")
     lines += [f"Failed: {name}: {cause}" for name, cause in sweep["failed"].items()]
+    remarks: dict[str, list[str]] = {}
+    for row in sweep["rows"]:
+        for note in row["notes"]:
+            remarks.setdefault(note, []).append(row["name"])
+    for note, names in remarks.items():
+        more = f" and {len(names) - 3} more" * (len(names) > 3)
+        lines.append(f"Note on {'; '.join(names[:3])}{more}: {note}")
     return lines + sweep["notes"]
 
 

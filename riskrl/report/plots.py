@@ -44,7 +44,8 @@ def _learning(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> Non
         series.items(), (RISK_COLOUR, MEAN_COLOUR), strict=False
     ):
         axes.plot(steps, column(curves, tag), color=colour, linewidth=1, label=label)
-        axes.plot(result["env_steps"], result[key], "o", color=colour, label=f"final {key}")
+        if result[key] is not None:
+            axes.plot(result["env_steps"], result[key], "o", color=colour, label=f"final {key}")
     branches = np.array([row.get("policy/branch", 0) for row in curves["history"]])
     for i, start in enumerate(steps[1:][np.diff(branches) != 0]):
         axes.axvline(start, color="lightgrey", zorder=0, label=None if i else "next branch")

@@ -1,23 +1,39 @@
 """A run's result in plain words."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from riskrl.report.figures import figure, plus_or_minus, span, width
 
 _VERDICTS = {
     "met": "is met",
     "violated": "is violated",
-    "undecided": "is undecided: there are too few independent episodes to tell",
+    "undecided": "is undecided: these episodes cannot tell",
 }
 
 
-def span(interval: list[float]) -> str:
-    return f"{interval[0]:.5g} to {interval[1]:.5g}"
+def resolution(result: Mapping[str, Any]) -> float:
+    """The difference between two of a result's figures that should still show."""
+    sampled = result["sampled"]
+    gaps = width(sampled["interval"]), abs(sampled["risk"] - sampled["mean"]), result.get("gap", 0)
+    return min((gap for gap in gaps if gap > 1e-9 * abs(sampled["risk"])), default=0.0)
 
 
-def plus_or_minus(value: float, error: float) -> str:
-    """The error is left out when it lies beyond the digits shown."""
-    return f"{value + 0:.6g}" + (f" ± {error:.2g}" if error > 5e-6 * abs(value) + 1e-300 else "")
+def totals_name(result: Mapping[str, Any]) -> str:
+    steps = result.get("first_steps")
+    return f"Costs of the first {steps:,} steps" if steps else "Total costs"
+
+
+def nested_line(result: Mapping[str, Any]) -> str:
+    if (value := result["risk"]) is None:
+        return f"Nested {result['measure']}: no value can be given, since {result['method']}."
+    ends = result["interval"] or [value, value]
+    within = f" ({span(ends)})" if width(ends) > 1e-6 * abs(value) else ""
+    return (
+        f"Nested {result['measure']}: {figure(value, width(ends), 6)}{within}, {result['method']}."
+    )
 
 
 def kind_of_interval(score: Mapping[str, Any]) -> str:
@@ -27,7 +43,9 @@ def kind_of_interval(score: Mapping[str, Any]) -> str:
 
 
 def constraint_line(limit: dict[str, Any]) -> str:
-    return f"The limit of {limit['limit']:g} on {limit['measure']} {_VERDICTS[limit['verdict']]}."
+    return (
+        f"The limit of {limit['limit']:.12g} on {limit['measure']} {_VERDICTS[limit['verdict']]}."
+    )
 
 
 def defeat(result: dict[str, Any]) -> list[str]:
@@ -36,7 +54,8 @@ def defeat(result: dict[str, Any]) -> list[str]:
         return []
     rows = {row["name"]: row for row in result["baselines"]}
     static = result["objective"] == "static" and "constraint" not in result
-    shown = [f"{name} ({rows[name]['risk'] + 0:.5g})" if static else name for name in names]
+    least = resolution(result)
+    shown = [f"{name} ({figure(rows[name]['risk'], least)})" if static else name for name in names]
     return [
         f"This policy is beaten by {'a baseline' if len(names) == 1 else 'baselines'}: "
         f"{', '.join(shown)}. Train for more steps, or use the baseline."
@@ -48,30 +67,34 @@ def _price_of_caution(result: dict[str, Any]) -> list[str]:
         return []
     if result["selected"] == neutral["name"]:
         return ["No cautious policy did better in trials, so this is the risk-neutral one."]
-    own, (low, high) = result["sampled"], neutral["interval"]
-    limited = f", {neutral['constraint']:.5g} on the constraint" if "constraint" in neutral else ""
+    own, shown = result["sampled"], partial(figure, resolution=resolution(result))
+    limited = (
+        f", {shown(neutral['constraint'])} on the constraint" if "constraint" in neutral else ""
+    )
     return [
-        f"On the same draws, the risk-neutral policy has a risk of {neutral['risk'] + 0:.5g}"
-        f"{limited} and a mean of {neutral['mean'] + 0:.5g}.",
-        f"Caution changed the risk by {neutral['difference'] + 0:+.4g} ({low + 0:.4g} to "
-        f"{high + 0:.4g}) and the mean by {own['mean'] - neutral['mean'] + 0:+.4g}.",
+        f"On the same draws, the risk-neutral policy has a risk of {shown(neutral['risk'])}"
+        f"{limited} and a mean of {shown(neutral['mean'])}.",
+        f"Caution changed the risk by {neutral['difference'] + 0:+.4g} "
+        f"({span(neutral['interval'], 4)}) and the mean by "
+        f"{own['mean'] - neutral['mean'] + 0:+.4g}.",
     ]
 
 
 def findings(result: dict[str, Any]) -> list[str]:
     """What the scores mean, a sentence each."""
-    lines, sampled = [], result["sampled"]
+    lines, sampled, least = [], result["sampled"], resolution(result)
     if result["exact"]:
         lines.append(
             f"On {result['episodes']:,} fresh episodes the risk of the total was "
-            f"{sampled['risk']:.5g} (approximate 95% interval {span(sampled['interval'])})."
+            f"{figure(sampled['risk'], least)} "
+            f"(approximate 95% interval {span(sampled['interval'])})."
         )
     lines += _price_of_caution(result)
     if result["optimum"] is not None:
         best, gap = result["optimum"], result["gap"]
         lines.append(
-            f"The optimum is {plus_or_minus(best, result['optimum_error'])}, and this policy's "
-            f"gap to it is {'' if result['exact'] or 'static' in result else 'about '}"
+            f"The optimum is {plus_or_minus(best, result['optimum_error'], least)}, and this "
+            f"policy's gap to it is {'' if result['exact'] or 'static' in result else 'about '}"
             f"{gap if abs(gap) > 1e-9 * abs(best) else 0:.3g}."
         )
     if "regret" in result:
@@ -93,11 +116,7 @@ def summary(result: dict[str, Any], folder: Path) -> str:
         f"in {result['seconds']:.0f} s.",
     ]
     if "static" in result:
-        bounds = result["interval"]
-        within = f" ({span(bounds)})" if bounds and span(bounds[:1] * 2) != span(bounds) else ""
-        lines.append(
-            f"Nested {result['measure']}: {result['risk'] + 0:.6g}{within}, {result['method']}."
-        )
+        lines.append(nested_line(result))
     total = result | result.get("static", {})
     rows = [
         ("risk", total),
@@ -107,12 +126,12 @@ def summary(result: dict[str, Any], folder: Path) -> str:
     how = (
         f"on {result['episodes']:,} fresh episodes, with 95% intervals ({kind_of_interval(result)})"
     )
-    lines.append(f"Total costs (lower is better) {'computed exactly' if result['exact'] else how}:")
+    how = "computed exactly" if result["exact"] else how
+    lines.append(f"{totals_name(result)} (lower is better) {how}:")
     for name, row in rows:
         within = "" if result["exact"] else f"({span(row['interval'])})  "
-        lines.append(
-            f"  {name:<11}{row['risk'] + 0:<12.6g}{within}{row.get('measure', '')}".rstrip()
-        )
+        value = figure(row["risk"], resolution(result), 6)
+        lines.append(f"  {name:<11}{value:<11} {within}{row.get('measure', '')}".rstrip())
     lines += findings(result)
     lines.append(f"Files are in {folder}: result.json, plots, the agent and TensorBoard events.")
     return "\n".join(lines)

@@ -12,10 +12,13 @@ _FAR = 1e6
 
 
 def as_floats(name: str, values: Any) -> Tensor:
-    """Floating tensors pass unchanged; all else becomes what NumPy would make of it."""
+    """Floating tensors pass unchanged; all else becomes what NumPy would make of it.
+
+    A DataFrame's rows are its outcomes, so they become the last axis.
+    """
     if not isinstance(values, Tensor):
         try:
-            array = np.asarray(values)
+            array = np.asarray(values).T if hasattr(values, "columns") else np.asarray(values)
             dtype = np.float32 if array.dtype == np.float32 else np.float64
             values = torch.from_numpy(np.require(array, dtype, ["C", "W"]))
         except (TypeError, ValueError) as error:

@@ -17,6 +17,9 @@ from riskrl.risk.distribution import expectation
 Constraints = Callable[[Any, Any], Sequence[Any]]
 
 _MOST_OUTCOMES = 2000  # a larger sample is pooled by rank
+# The solver calls an answer inaccurate if it meets only these wider tolerances.
+_REDUCED = dict.fromkeys(("reduced_tol_gap_abs", "reduced_tol_gap_rel", "reduced_tol_feas"), 1e-6)
+_ANSWERS = "optimal", "optimal_inaccurate", "infeasible", "infeasible_inaccurate"
 _LEAST_WEIGHT = 1e-7  # an outcome of weight zero would have no definite density
 
 
@@ -117,9 +120,14 @@ class _Programme:
             options = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tolerance)
             with contextlib.suppress(self._failure), warnings.catch_warnings(action="ignore"):
                 self.problem.solve(
-                    "CLARABEL", warm_start=False, ignore_dpp=not self.compiled, **options
+                    "CLARABEL",
+                    warm_start=False,
+                    ignore_dpp=not self.compiled,
+                    **options,
+                    **_REDUCED,
                 )
-                break
+                if self.problem.status in _ANSWERS:
+                    break
         else:
             raise ValueError(
                 "the solver failed on the envelope; write its constraints at a scale near 1"

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from riskrl.envs.table import END
+from riskrl.envs.table import END, NeverEnds
 from riskrl.solvers.model import Model, merge
 
 Chooser = Callable[[int, Tensor, Tensor], Tensor]  # (time, states, costs so far) -> [n, A] chances
 
 _OUTCOMES_IN_ALL = 6_000_000  # followed over the horizon; past that, close costs are merged
 _NEGLIGIBLE = 1e-30
+_MOST_CUT = 1e-12  # the chance of an episode that outlasts a limit of riskrl's own
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def policy_distribution(model: Model, choose: Chooser) -> Distribution:
         if (outcomes := int(model.fan_out[pairs].sum())) > most:
             pairs, paid, flow, moved = _pooled(pairs, paid, flow, len(pairs) * most // outcomes)
             error += moved
-        edges = model.edges(pairs, time)
+        edges = model.edges(pairs, time, ending=not model.open_ended)
         mass = flow[edges.row] * edges.prob
         error += float(mass @ edges.slack)
         atoms = most * len(states) / outcomes  # as many as the next step can be expected to follow
@@ -53,6 +54,8 @@ def policy_distribution(model: Model, choose: Chooser) -> Distribution:
         states, cost_so_far, mass = states[not_done], cost_so_far[not_done], mass[not_done]
         if not len(states):
             break
+    if mass.sum() > _MOST_CUT:
+        raise NeverEnds(model.horizon)
     return _joined(ended, error)
 
 

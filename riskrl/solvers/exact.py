@@ -1,6 +1,8 @@
 """Picking the solver for a problem."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,10 +10,11 @@ from torch import Tensor
 from riskrl.envs.base import Rule
 from riskrl.envs.builtin.arms import ArmsEnv
 from riskrl.envs.builtin.stat_arb import StatArb
+from riskrl.envs.table import NeverEnds
 from riskrl.policies.agent import Agent
 from riskrl.problem import Problem
 from riskrl.risk.moments import Mean
-from riskrl.solvers.distribution import Distribution, mixture
+from riskrl.solvers.distribution import Chooser, Distribution, mixture
 from riskrl.solvers.grid import grid_value
 from riskrl.solvers.model import Model, Solution
 from riskrl.solvers.nested import nested_value
@@ -26,11 +29,13 @@ from riskrl.solvers.players import (
 from riskrl.solvers.static import static_optimum
 
 _NUDGE = 1e-5
+_VISITS = 4  # steps for each state, by which an episode without a limit should have ended
+_SETTLED = 1e-7  # the relative change in a value that a doubled limit may make
 
 
 def distribution(problem: Problem, agent: Agent) -> Distribution:
     """Of the agent's total cost."""
-    if isinstance(arms := problem.env.source, ArmsEnv):
+    if arms := _arms(problem):
         zero, shares = torch.zeros(1, dtype=torch.float64), torch.tensor(agent.plan.shares).double()
         probs = [agent_probs(agent, c)(0, zero[None], zero)[0] for c in agent.plan.contexts]
         of_arms = [
@@ -38,16 +43,49 @@ def distribution(problem: Problem, agent: Agent) -> Distribution:
             for z, p in map(arms.distribution, range(len(probs[0])))
         ]
         return mixture(of_arms, (shares @ torch.stack(probs)).tolist())
-    return agent_distribution(Model(problem), agent)
+    return played_out(problem, lambda model: agent_distribution(model, agent))
+
+
+def played_out(problem: Problem, find: Callable[[Model], Distribution]) -> Distribution:
+    """A longer limit leaves room for fewer atoms a step, so it is tried only if need be."""
+    try:
+        return find(Model(problem))
+    except NeverEnds:
+        return find(Model(problem.lengthened()))
 
 
 def optimum(problem: Problem) -> Solution:
-    if isinstance(arms := problem.env.source, ArmsEnv):
-        return Solution(float(arms.risks(problem.risk).min()))
-    if problem.objective == "nested" or (problem.risk.linear and on_grid(problem)):
+    risk = problem.risk
+    if arms := _arms(problem):
+        return Solution(float(arms.risks(risk).min()))
+    if problem.objective == "nested":
         return nested(problem, None)
-    model = stepwise(problem) if problem.risk.recursive() else Model(problem)
-    return replace(static_optimum(model, problem.risk), cut_at=model.cut_at)
+    if (form := risk.shortfall()) and form.linear and not risk.recursive():
+        mean = optimum(replace(problem, risk=Mean()))  # a multiple of it has no threshold to find
+        return Solution(form.cash * mean.optimum, form.cash * mean.error, mean.cut_at)
+    if risk.linear and on_grid(problem):
+        return nested(problem, None)
+    problem = _stepwise(problem) if risk.recursive() else problem
+    return uncut(problem, lambda model: static_optimum(model, risk))
+
+
+def uncut(problem: Problem, solve: Callable[[Model], Solution]) -> Solution:
+    """If the env names no limit, the answer must not depend on the one that stands in for it."""
+    longest = problem.lengthened()
+    if not problem.open_ended or not longest.open_ended:
+        model = Model(longest)
+        return replace(solve(model), cut_at=model.cut_at)
+    steps = max(problem.most_steps, _VISITS * len(longest.table.start))
+    if steps > longest.most_steps and len(Model(longest).layers) == longest.horizon:
+        raise NeverEnds(longest.horizon)
+    model = Model(replace(problem, most_steps=min(steps, longest.most_steps)))
+    found = solve(model)
+    if len(model.layers) == model.horizon:
+        half = solve(Model(replace(problem, most_steps=model.horizon // 2)))
+        moved = abs(found.optimum - half.optimum)
+        if moved > found.error + half.error + _SETTLED * abs(found.optimum):
+            raise NeverEnds(model.horizon)
+    return found
 
 
 def optimal_mean(problem: Problem, best: float, error: float) -> float | None:
@@ -61,7 +99,7 @@ def optimal_mean(problem: Problem, best: float, error: float) -> float | None:
 
 def nested(problem: Problem, agent: Agent | None) -> Solution:
     """The nested value of an agent that ignores its cost so far, or else the optimum."""
-    if isinstance(problem.env.source, ArmsEnv):
+    if _arms(problem):
         totals = agent and distribution(problem, agent)
         return (
             Solution(float(problem.risk(totals.costs, totals.weights)))
@@ -77,26 +115,35 @@ def nested(problem: Problem, agent: Agent | None) -> Solution:
             return step(time, obs, torch.zeros_like(obs[:, 0]).double())[0].double()
 
         return grid_value(env, problem.risk, problem.discount, trader)
-    model = stepwise(problem)
-    choose = agent_chooser(model, agent, agent.plan.contexts[0]) if agent else None
-    return replace(nested_value(model, problem.risk, choose), cut_at=model.cut_at)
+    if agent is None:
+        return nested_of(problem, lambda _: None)
+    return nested_of(problem, lambda model: agent_chooser(model, agent, agent.plan.contexts[0]))
+
+
+def nested_of(problem: Problem, chooser: Callable[[Model], Chooser | None]) -> Solution:
+    return uncut(_stepwise(problem), lambda x: nested_value(x, problem.risk, chooser(x)))
 
 
 def nested_of_rule(problem: Problem, rule: Rule | None) -> Solution:
     """The nested value of a function of the observation and the time, or else of random actions."""
     if rule and (env := on_grid(problem)):
         return grid_value(env, problem.risk, problem.discount, lambda t, obs: rule(obs, t).double())
-    model = stepwise(problem)
-    choose = rule_chooser(model, rule) if rule else random_chooser(model)
-    return nested_value(model, problem.risk, choose)
+    return nested_of(problem, partial(rule_chooser, rule=rule) if rule else random_chooser)
+
+
+def _arms(problem: Problem) -> ArmsEnv | None:
+    env = problem.env.source
+    return env if isinstance(env, ArmsEnv) and env.steps_as(ArmsEnv) else None
 
 
 def on_grid(problem: Problem) -> StatArb | None:
     env = problem.env.source
-    return env if isinstance(env, StatArb) and problem.horizon == env.horizon else None
+    plain = env.steps_as(StatArb) and problem.horizon == env.horizon
+    return env if isinstance(env, StatArb) and plain else None
 
 
-def stepwise(problem: Problem) -> Model:
-    if problem.discount < 1:  # a step is cheap, so go on until the digits settle
-        problem = replace(problem, negligible=1e-13, most_steps=50_000)
-    return Model(problem)
+def _stepwise(problem: Problem) -> Problem:
+    """A step is cheap, so under a discount go on until the digits settle."""
+    return (
+        replace(problem, negligible=1e-13, most_steps=50_000) if problem.discount < 1 else problem
+    )

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from riskrl.envs.table import END, Table, check_size
-from riskrl.problem import Problem
+from riskrl.problem import LONGEST, Problem
 
 MOST_EDGES = 100_000_000
 Backup = Callable[[Tensor, Tensor, int], Tensor]  # (outcomes, their chances, the time)
@@ -22,7 +22,7 @@ class Solution:
 
     optimum: float
     error: float = 0.0
-    cut_at: int | None = None  # a step limit that is not the task's own, if one applied
+    cut_at: int | None = None  # `env.max_steps`, if that applied
 
 
 class Edges(NamedTuple):
@@ -38,6 +38,8 @@ class Edges(NamedTuple):
 class Model:
     def __init__(self, problem: Problem) -> None:
         self.horizon, self.discount = problem.horizon, problem.discount
+        if self.horizon == LONGEST:
+            check_size("steps", problem.env.horizon or problem.env.max_steps or 0, LONGEST)
         self.table: Table = problem.table
         self.states, self.actions, _ = self.table.prob.shape
         possible = self.table.prob > 0
@@ -46,19 +48,23 @@ class Model:
         self._edges = [column[possible] for column in columns]
         self.fan_out = possible.sum(-1).flatten()
         self._first = self.fan_out.cumsum(0) - self.fan_out
-        self.cut_at = self.horizon if problem.cuts else None
+        self.open_ended = problem.open_ended
+        self.cut_at = self.horizon if problem.cuts and not self.open_ended else None
         # A problem that never ends is solved up to where the discount has all but erased it.
         endless = problem.endless and not problem.cuts
         left = self.discount**self.horizon / (1 - self.discount) if endless else 0.0
         self.truncation = left * float(table.cost[possible].abs().max())
 
-    def edges(self, pairs: Tensor, time: int) -> Edges:
-        """The outcomes of `state * actions + action`, with costs discounted to the start."""
+    def edges(self, pairs: Tensor, time: int, ending: bool = True) -> Edges:
+        """The outcomes of `state * actions + action`, with costs discounted to the start.
+
+        Unless `ending` is false, every outcome of the last step ends its episode.
+        """
         counts = self.fan_out[pairs]
         row = torch.repeat_interleave(counts)
         index = (self._first[pairs] - counts.cumsum(0) + counts)[row] + torch.arange(len(row))
         prob, successor, cost, slack = (column[index] for column in self._edges)
-        if time == self.horizon - 1:
+        if ending and time == self.horizon - 1:
             successor = torch.full_like(successor, END)
         return Edges(row, prob, successor, cost * self.discount**time, slack * self.discount**time)
 
@@ -70,7 +76,7 @@ class Model:
         """The states that can be met at each time, for as long as there are any."""
         layers = [self.table.start.nonzero()[:, 0]]
         while len(layers) < self.horizon:
-            successors = self.edges(self.pairs(layers[-1]), 0).successor
+            successors = self.edges(self.pairs(layers[-1]), 0, ending=False).successor
             if not len(states := successors[successors != END].unique()):
                 break
             settled = torch.equal(states, layers[-1])

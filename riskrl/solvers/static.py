@@ -2,7 +2,6 @@
 
 from riskrl.envs.table import Unsolvable
 from riskrl.risk.base import Risk
-from riskrl.risk.moments import Mean
 from riskrl.solvers.lattice import lattice_optimum
 from riskrl.solvers.model import Model, Solution
 from riskrl.solvers.nested import recursive_optimum
@@ -17,9 +16,6 @@ def static_optimum(model: Model, risk: Risk) -> Solution:
             f"the static optimum needs a measure in shortfall form, and {risk} has none; use "
             "mean, cvar, mean_cvar, entropic, mean_variance, variance or oce"
         )
-    if form.linear:  # a multiple of the mean has no threshold to find
-        mean = recursive_optimum(model, Mean())
-        return Solution(form.cash * mean.optimum, form.cash * mean.error)
     if tree := unroll(model):
         return tree_optimum(model, tree, form)
     return lattice_optimum(model, form)

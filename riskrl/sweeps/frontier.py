@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from riskrl.report.summary import defeat
 from riskrl.sweeps import cells as manifest
 from riskrl.sweeps.cross import cross_scores, over_seeds
 from riskrl.sweeps.job import ERROR, extras_name, finished
@@ -32,11 +33,13 @@ def _row(folder: Path, cell: manifest.Cell) -> dict[str, Any]:
     result, curves, extras = (
         run.read_json(name) or {} for name in (store.RESULT, store.CURVES, extras_name(cell))
     )
+    result |= extras.get("result", {}) | {"optimal_mean": extras.get("optimal_mean")}
     return {
+        "notes": [*defeat(result), *result["notes"]],
         "name": cell.name,
         "keys": cell.keys,
         "config": cell.asked,
-        "result": result | extras.get("result", {}) | {"optimal_mean": extras.get("optimal_mean")},
+        "result": result,
         "curves": curves
         | {"costs": extras.get("costs", curves["costs"]), "tail": cell.tail or curves["tail"]},
     }
@@ -47,7 +50,8 @@ def _group(name: str, runs: list[dict[str, Any]]) -> dict[str, Any]:
     shared = "measure", "objective", "optimum", "optimal_mean"
     group = {key: results[0].get(key) for key in shared} | {"config": runs[0]["config"]}
     for key in ("risk", "mean", "regret"):
-        group[key] = over_seeds([result[key] for result in results]) if key in results[0] else None
+        values = [result.get(key) for result in results]
+        group[key] = None if None in values else over_seeds(values)
     verdicts = [result["constraint"]["verdict"] for result in results if "constraint" in result]
     group["verdicts"] = ", ".join(f"{verdicts.count(v)} {v}" for v in dict.fromkeys(verdicts))
     return group | {"name": name, "runs": runs, "beaten_by": None, "under": {}}

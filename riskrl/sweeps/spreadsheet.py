@@ -18,7 +18,8 @@ def as_csv(rows: list[dict[str, Any]]) -> bytes:
         record |= dict(zip(("risk_low", "risk_high"), result["interval"] or (), strict=False))
         if limit := result.get("constraint"):
             record |= {"constraint_risk": limit["risk"], "verdict": limit["verdict"]}
-        records.append({key: _inert(x) for key, x in (record | {"run": row["name"]}).items()})
+        record |= {"run": row["name"]} | ({"notes": " ".join(row["notes"])} if row["notes"] else {})
+        records.append({key: _inert(x) for key, x in record.items()})
     names = dict.fromkeys([*swept, "risk", "mean", *(key for record in records for key in record)])
     writer = csv.DictWriter(text := io.StringIO(), list(names), lineterminator="\n")
     writer.writeheader()

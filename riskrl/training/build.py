@@ -10,12 +10,15 @@ import torch
 from torch.optim import Optimizer
 
 from riskrl.checks import whole
+from riskrl.collectors.source import EnvSource
 from riskrl.config import nodes, presets
 from riskrl.envs.base import Env
 from riskrl.envs.builtin.arms import ArmsEnv
+from riskrl.envs.check import require_playable, require_spaces
 from riskrl.envs.gym_adapter import GymEnv
 from riskrl.envs.gym_view import GymView
 from riskrl.envs.registry import built_in_ids
+from riskrl.evaluation.baselines import RANDOM, baselines_of
 from riskrl.learners.base import BaseLearner, Unfit
 from riskrl.policies.agent import build_body
 from riskrl.policies.mlp import MLP
@@ -24,9 +27,11 @@ from riskrl.problem import Constraint, Problem
 from riskrl.risk.base import Risk, as_risk
 from riskrl.risk.influence import influence
 from riskrl.seeding import Stream, seeded
+from riskrl.training import inputs
 from riskrl.training.devices import on_faster_device, pick_device
 
 MOST_EPISODES = 10_000_000
+_TRIAL_EPISODES = 16  # that a declared range of costs is checked on
 
 
 @dataclass
@@ -46,6 +51,7 @@ class Settings:
     device: str = "auto"
     threads: int = 1
     out: Any = None
+    files: dict[str, str] | None = None  # fingerprints of those that the env reads
 
     def __post_init__(self) -> None:
         self.seed = whole("seed", self.seed, 0)
@@ -65,12 +71,15 @@ def build(settings: Settings) -> tuple[BaseLearner, dict[str, Any]]:
     with seeded(settings.seed, Stream.SET_UP):
         risk = make_risk("risk", settings.risk)
         env = make_env(settings.env).for_head(policy.get("head", "auto"))
+        require_spaces(env)
         discount = env.discount if settings.discount is None else settings.discount
         constraint = make_constraint(settings.constraint)
         for measure in (risk, constraint.risk) if constraint else (risk,):
             _require_gradient(measure)
         problem = Problem(env, risk, discount, device, constraint, settings.objective)
         network = make_policy(env, **policy)
+        node = _node(env, settings.env)
+        files = _vetted(problem, node)
         default = default_learner(problem)
         factory = learner_factory(settings.learner, default)
         if settings.device == "auto" and getattr(factory.func, "batched", False):
@@ -82,7 +91,7 @@ def build(settings: Settings) -> tuple[BaseLearner, dict[str, Any]]:
             raise ValueError(f"{name} {reason}; use learner={default}") from None
         learner.steps = settings.steps or learner.default_steps()
     config = vars(settings) | {
-        "env": _node(env, settings.env),
+        "env": node,
         "risk": _node(risk, settings.risk),
         "constraint": constraint
         and _node(constraint.risk, settings.constraint) | {"limit": float(constraint.limit)},
@@ -91,7 +100,27 @@ def build(settings: Settings) -> tuple[BaseLearner, dict[str, Any]]:
         "discount": float(discount),
         "steps": learner.steps,
     }
-    return learner, config
+    del config["files"]
+    return learner, config | ({"files": files} if files else {})
+
+
+def _vetted(problem: Problem, node: nodes.Node) -> dict[str, str]:
+    """Tries a user's env as training will play it. Returns the files that it reads."""
+    env = problem.env
+    if type(env.source).__module__.startswith("riskrl.envs.builtin") and "step" not in vars(env):
+        return {}
+    files = inputs.fingerprints(node)
+    require_playable(env, problem.device)
+    if support := problem.support:
+        totals = EnvSource(problem).play(baselines_of(env)[RANDOM], _TRIAL_EPISODES).costs
+        if not problem.within_support(totals):
+            key = "env.totals" if isinstance(env, GymEnv) else "its cost_range"
+            raise ValueError(
+                f"{env} had total costs from {totals.min():g} to {totals.max():g}, beyond "
+                f"({support[0]:g}, {support[1]:g}); correct {key}. A cost is minus the reward"
+            )
+    written = inputs.changed(files)
+    return {name: digest for name, digest in files.items() if name not in written}
 
 
 def make_risk(kind: str, given: Any) -> Risk:
@@ -154,7 +183,7 @@ def make_env(given: Any) -> Env:
         given = nodes.build("env", given, _is_env)
     if isinstance(given, type) and issubclass(given, Env):
         given = given()
-    if isinstance(given, GymView):
+    if type(given) is GymView:
         given = given.source
     return given if isinstance(given, Env) else GymEnv(given)
 

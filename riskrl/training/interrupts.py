@@ -1,5 +1,6 @@
 """How work ends early: signals, held back until the run can be saved, and errors in one line."""
 
+import errno
 import signal
 import threading
 import traceback
@@ -40,6 +41,8 @@ def explain(error: Exception) -> str:
     """Our own errors read as they are. Others, such as an env's, get their kind and place."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     ours = Path(frame.filename).is_relative_to(Path(__file__).parents[1])
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"the disk is full ({error.filename or error}); free some space, and resume the run"
     if isinstance(error, OSError) or (ours and isinstance(error, ValueError | RuntimeError)):
         return str(error)
     place = f"{Path(frame.filename).name}, line {frame.lineno}"

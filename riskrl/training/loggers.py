@@ -1,10 +1,12 @@
 """Where a run's progress shows: TensorBoard and the terminal."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from torch import Tensor
@@ -13,7 +15,17 @@ from torch.utils.tensorboard.summary import hparams
 
 from riskrl.config.nodes import flatten
 
-_MOST_SHOWN = 50_000  # costs in a histogram
+_MOST_SHOWN, _BINS = 50_000, 20  # of a histogram
+_HPARAMS = ".hparams"
+
+
+@contextmanager
+def dispensable(what: str) -> Iterator[None]:
+    """No plot or log may cost a run."""
+    try:
+        yield
+    except Exception as error:
+        warnings.warn(f"{what} failed, and the run goes on: {error}", stacklevel=1)
 
 
 class Logger:
@@ -22,21 +34,25 @@ class Logger:
         self._task = bar.add_task("", total=steps, completed=done)
 
     def log(self, env_steps: int, scalars: dict[str, float], costs: Tensor, name: str) -> None:
-        for tag, value in scalars.items():
-            self._board.add_scalar(tag, value, env_steps)
         shown = costs[:_MOST_SHOWN].cpu().numpy()
-        self._board.add_histogram(f"{name}/cost", shown, env_steps, bins="sturges")
-        risk, mean = scalars[f"{name}/risk"], scalars[f"{name}/mean"]
-        text = f"risk {risk:.4g}, mean {mean:.4g}"
+        reach = 1e-6 * np.abs(shown).max() or 1.0  # so that equal costs have bins too
+        edges = np.linspace(shown.min() - reach, shown.max() + reach, _BINS + 1)
+        with dispensable("TensorBoard's log"):
+            for tag, value in scalars.items():
+                self._board.add_scalar(tag, value, env_steps)
+            self._board.add_histogram(f"{name}/cost", shown, env_steps, bins=edges)
+        scores = {key: scalars.get(f"{name}/{key}") for key in ("risk", "mean")}
+        text = ", ".join(f"{key} {x:.4g}" for key, x in scores.items() if x is not None)
         self._bar.update(self._task, completed=env_steps, description=text)
 
     def flush(self) -> None:
-        self._board.flush()
+        with dispensable("TensorBoard's log"):
+            self._board.flush()
 
 
 def progress_bar(quiet: bool) -> Progress:
     console = Console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     return Progress(
         *columns,
         TimeRemainingColumn(),
@@ -51,8 +67,17 @@ def progress_bar(quiet: bool) -> Progress:
 @contextmanager
 def logging_to(folder: Path, config: dict[str, Any], done: int, quiet: bool) -> Iterator[Logger]:
     """Events from after step `done`, left by a killed run, are discarded."""
-    with SummaryWriter(str(folder), purge_step=done + 1) as board, progress_bar(quiet) as bar:
+    # TensorBoard keeps a run's first hparams, so they have a file of their own to be replaced.
+    for old in folder.glob(f"events.*{_HPARAMS}"):
+        old.unlink()
+    with dispensable("TensorBoard's log"), SummaryWriter(folder, filename_suffix=_HPARAMS) as own:
         # Without the experiment summary, TensorBoard shows the union of all runs' columns.
         for summary in hparams(flatten(config), {})[1:]:
-            board._get_file_writer().add_summary(summary)
-        yield Logger(board, bar, done, config["steps"])
+            own._get_file_writer().add_summary(summary)
+    board = SummaryWriter(str(folder), purge_step=done + 1)
+    try:
+        with progress_bar(quiet) as bar:
+            yield Logger(board, bar, done, config["steps"])
+    finally:
+        with dispensable("TensorBoard's log"):
+            board.close()

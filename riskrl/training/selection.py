@@ -19,6 +19,8 @@ from riskrl.training.trials import trial
 
 _MENU_SHARE = 0.15  # of the trials' steps, if other tails are to be served
 _NEUTRAL_SHARE = 0.05  # of the rest, to settle how the risk-neutral policy is played
+_REFINING_SHARE, _REFINING_TAIL = 0.2, 80  # of the rest, if it has so many episodes in the tail
+_TIGHTER = 0.08, 0.2, 0.45, 0.85  # shares of the way from the winner's budget to the best total
 _LEAST_PLANS = 2  # that are tried, for each candidate
 _MENU_POINTS, _MENU_EPISODES = 1000, 20  # quantiles kept, and the fewest episodes, of a budget
 
@@ -58,11 +60,29 @@ def select_policy(
     elif problem.constraint:
         agent = best_within_limit(source, problem.constraint, agents, steps, length)
     else:
-        agent = Race(source, agents, favoured=len(candidates)).winner(steps)
+        refines = in_tail >= _REFINING_TAIL and any(x.other_budgets for x in candidates)
+        share = _REFINING_SHARE * refines
+        agent = Race(source, agents, favoured=len(candidates)).winner((1 - share) * steps)
+        agent = _tightened(source, agent, candidates, share * steps) if refines else agent
     if for_menu:
         agent.menu = _menu(source, agent, candidates, for_menu, length)
     name = next(x.name for x in candidates if x.policy is agent.policy)
     return Selection(agent, name, agent if neutral and name == NEUTRAL else neutral)
+
+
+def _tightened(source: EnvSource, agent: Agent, candidates: list[Candidate], steps: float) -> Agent:
+    """Without its exploration noise, a policy may keep a far tighter budget than in training."""
+    (budget, level), *_ = agent.plan.contexts
+    best = min(
+        next(x for x in candidates if x.policy is agent.policy).other_budgets, default=budget
+    )
+    if best >= budget:
+        return agent
+    plans = (
+        replace(agent.plan, contexts=[[budget + x * (best - budget), level]]) for x in _TIGHTER
+    )
+    tighter = [Agent(agent.policy, plan, agent.discount) for plan in plans]
+    return Race(source, [agent, *tighter], favoured=1).winner(steps)
 
 
 def _menu(

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import math
 import os
 import pickle
 import re
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 import torch
 import yaml
 
@@ -23,7 +25,34 @@ from riskrl.config import nodes
 FORMAT = 3
 CONFIG, RESULT, CURVES, AGENT = "config.yaml", "result.json", "curves.json", "agent.pt"
 CHECKPOINTS, PLOTS, LOCK = "checkpoints", "plots", ".lock"
+_NEEDED = {"env", "risk", "learner", "policy", "discount", "steps", "threads"}
 _DAMAGE = (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, OSError)
+# Earlier versions stored a NumPy scalar as it was given. These rebuild one, and run nothing.
+_SCALARS: list[Any] = [np.float64(0).__reduce__()[0], np.dtype]
+_SCALARS += [type(np.dtype(kind)) for kind in "fdil"]
+
+
+def as_json(data: Any, indent: int | None = None) -> str:
+    """JSON has no infinity, so the missing end of an interval is null."""
+    return json.dumps(_plain(data, finite=True), indent=indent)
+
+
+def _plain(data: Any, finite: bool = False) -> Any:
+    if isinstance(data, dict):
+        return {key: _plain(item, finite) for key, item in data.items()}
+    if isinstance(data, list | tuple) and not hasattr(data, "_fields"):
+        return type(data)(_plain(item, finite) for item in data)
+    data = data.item() if isinstance(data, np.generic) else data
+    return None if finite and isinstance(data, float) and math.isinf(data) else data
+
+
+def _with_open_ends(data: dict[str, Any]) -> dict[str, Any]:
+    for key, ends in data.items():
+        if key.endswith("interval") and isinstance(ends, list) and None in ends:
+            data[key] = [
+                s * math.inf if x is None else x for s, x in zip((-1, 1), ends, strict=True)
+            ]
+    return data
 
 
 def new_folder(parent: str, label: str) -> str:
@@ -42,6 +71,9 @@ def write_whole(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+        if os.name == "posix":  # the new name must reach the disk too
+            os.fsync(folder := os.open(path.parent, os.O_RDONLY))
+            os.close(folder)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
@@ -66,7 +98,7 @@ class Run:
         run.folder.mkdir(parents=True, exist_ok=True)
         with run.owned():
             for name in (CONFIG, RESULT, CURVES, AGENT, CHECKPOINTS, PLOTS):
-                if (run.folder / name).exists():
+                if run.has(name):
                     raise ValueError(
                         f"{out} already holds a run ({name} exists) and is never overwritten: "
                         f"choose another out, or continue it with `riskrl resume {out}`"
@@ -84,7 +116,7 @@ class Run:
     @contextlib.contextmanager
     def owned(self) -> Iterator[None]:
         """The system frees this lock when its process dies, so it never goes stale."""
-        lock = filelock.FileLock(self.folder / LOCK, timeout=0)
+        lock = filelock.FileLock(self.folder / LOCK, timeout=0, fallback_to_soft=False)
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -100,21 +132,31 @@ class Run:
         write_whole(path, content)
 
     def write_config(self, config: dict[str, Any]) -> None:
-        self.write(CONFIG, yaml.safe_dump(config, sort_keys=False, encoding="utf-8"))
+        self.write(CONFIG, yaml.dump(config, None, yaml.CSafeDumper, sort_keys=False).encode())
 
     def read_config(self) -> dict[str, Any]:
-        config = yaml.safe_load((self.folder / CONFIG).read_bytes())
+        config = None
+        with contextlib.suppress(yaml.YAMLError):
+            config = yaml.load((self.folder / CONFIG).read_bytes(), yaml.CSafeLoader)
+        if not isinstance(config, dict) or not config.keys() >= _NEEDED:
+            raise ValueError(
+                f"{self.folder / CONFIG} is damaged; restore it. riskrl.load does not need it"
+            )
         nodes.refuse_code_in(self.folder, config)
         return config
 
     def write_json(self, name: str, data: dict[str, Any]) -> None:
-        self.write(name, json.dumps({"format": FORMAT, **data}, indent=1).encode())
+        self.write(name, as_json({"format": FORMAT, **data}, indent=1).encode())
 
     def read_json(self, name: str) -> dict[str, Any] | None:
         path = self.folder / name
         if not path.exists():
             return None
-        check_format(path, data := json.loads(path.read_bytes()))
+        try:
+            data = json.loads(path.read_bytes(), object_hook=_with_open_ends)
+        except ValueError:
+            raise ValueError(f"{path} is damaged; delete it, and `riskrl resume` the run") from None
+        check_format(path, data)
         if name == CURVES and data["format"] == 1:
             data["tail"] = 1.0
         if name == RESULT and data["format"] == 1:
@@ -124,7 +166,7 @@ class Run:
         return data
 
     def write_tensors(self, name: str, data: dict[str, Any]) -> None:
-        torch.save({"format": FORMAT, **data}, buffer := io.BytesIO())
+        torch.save({"format": FORMAT, **_plain(data)}, buffer := io.BytesIO())
         self.write(name, buffer.getvalue())
 
     def save_checkpoint(self, updates: int, data: dict[str, Any]) -> None:
@@ -133,6 +175,9 @@ class Run:
         self.write_tensors(f"{CHECKPOINTS}/{name}", data)
         for path in [path for path in self._checkpoints() if path.name < name][1:]:
             path.unlink()
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).exists()
 
     def checkpoint(self) -> dict[str, Any] | None:
         """The newest checkpoint that is whole, or None before the first."""
@@ -157,7 +202,8 @@ class Run:
                 if zipfile.ZipFile(content).testzip():  # torch.load skips the checksums
                     raise zipfile.BadZipFile
                 content.seek(0)
-                data = torch.load(content, map_location="cpu", weights_only=True)
+                with torch.serialization.safe_globals(_SCALARS):
+                    data = torch.load(content, map_location="cpu", weights_only=True)
             except _DAMAGE:
                 if path == paths[-1]:
                     raise ValueError(f"{path} is damaged, and nothing older is whole") from None

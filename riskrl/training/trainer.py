@@ -17,7 +17,7 @@ from riskrl.policies.agent import Agent
 from riskrl.seeding import Stream, seeded
 from riskrl.training import store
 from riskrl.training.interrupts import Stopped, held_signals
-from riskrl.training.loggers import Logger, logging_to
+from riskrl.training.loggers import Logger, dispensable, logging_to
 from riskrl.training.selection import select_policy
 
 _SAVE_SECONDS = 2.0  # or longer, if saving would take over a twentieth of the time
@@ -34,6 +34,7 @@ class Progress:
     cut: int = 0
     episode_length: float = 1.0
     largest_batch: int = 0
+    bounded: bool = True  # whether all totals have kept to the env's declared range
     history: list[dict[str, float]] = field(default_factory=list)
 
 
@@ -50,15 +51,21 @@ class Trainer:
             else:
                 agent = Agent.from_data(checkpoint["agent"], learner.policy.body)
                 learner.start_from(agent, checkpoint["learner"], self.progress.env_steps)
+        elif run.has(store.AGENT):
+            raise ValueError(
+                f"{run.folder} has no checkpoint to go on from, so its agent is kept as it is; "
+                "score it with `riskrl evaluate`, or train a new run"
+            )
         self._started = time.perf_counter() - self.progress.seconds
 
-    def fit(self, quiet: bool) -> None:
+    def fit(self, quiet: bool, kept: Agent | None = None) -> None:
+        """A `kept` agent is scored again, instead of the one that the trials choose."""
         # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
         # batch's tensors come from fresh pages, which costs up to a third of the run.
         torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
         with logging_to(self.run.folder, self.config, self.progress.env_steps, quiet) as logger:
             self._train(logger)
-            self._finish(logger)
+            self._finish(logger, kept)
 
     def _train(self, logger: Logger) -> None:
         progress, steps, due = self.progress, self.config["steps"], -math.inf
@@ -106,6 +113,7 @@ class Trainer:
         progress.updates += 1
         progress.env_steps += update.env_steps
         progress.cut += episodes.cut
+        progress.bounded &= self.learner.problem.within_support(episodes.costs)
         progress.largest_batch = max(progress.largest_batch, len(episodes.costs))
         # A running mean, since a run's last batch may hold only a few episodes.
         pace = max(0.3, 1 / progress.updates)
@@ -138,11 +146,9 @@ class Trainer:
         }
         self.run.save_checkpoint(self.progress.updates, checkpoint)
 
-    def _finish(self, logger: Logger) -> None:
-        from riskrl.report.plots import draw_run  # Matplotlib would delay the first update
-
+    def _finish(self, logger: Logger, kept: Agent | None) -> None:
         run, progress, learner = self.run, self.progress, self.learner
-        problem, seed = learner.problem, self.config["seed"]
+        problem, seed = replace(learner.problem, bounded=progress.bounded), self.config["seed"]
         if "nested" not in learner.objectives:  # it took the problem because the two agree
             problem = replace(problem, objective="static")
         with seeded(seed, Stream.SELECTION):
@@ -151,6 +157,9 @@ class Trainer:
                 source, candidates, learner.trial_steps(), progress.episode_length
             )
             findings = learner.findings()
+        if kept:
+            agent, name = kept, (run.read_json(store.RESULT) or {}).get("selected", name)
+            agent.policy.to(problem.device)
         with seeded(seed, Stream.EVALUATION):
             count = self.config["eval_episodes"] or default_episodes(
                 problem, progress.episode_length
@@ -167,8 +176,6 @@ class Trainer:
             "cut_in_training": progress.cut,
             "seconds": time.perf_counter() - self._started,
         }
-        scalars = {f"final/{key}": result[key] for key in ("risk", "mean")}
-        logger.log(progress.env_steps, scalars, scores.costs, "final")
         curves = {
             "history": progress.history,
             "costs": scores.sketch,
@@ -178,8 +185,15 @@ class Trainer:
 
         # result.json goes first and comes back last: it never describes another agent.
         (run.folder / store.RESULT).unlink(missing_ok=True)
-        run.write_tensors(store.AGENT, {"agent": agent.to_data()})
+        if not kept:
+            run.write_tensors(store.AGENT, {"agent": agent.to_data()})
         run.write_json(store.CURVES, curves)
-        for name, picture in draw_run(result, curves).items():
-            run.write(f"{store.PLOTS}/{name}.png", picture)
         run.write_json(store.RESULT, result)
+
+        scalars = {f"final/{x}": result[x] for x in ("risk", "mean") if result[x] is not None}
+        logger.log(progress.env_steps, scalars, scores.costs, "final")
+        with dispensable("Drawing the plots"):
+            from riskrl.report.plots import draw_run  # Matplotlib would delay the first update
+
+            for name, picture in draw_run(result, curves).items():
+                run.write(f"{store.PLOTS}/{name}.png", picture)

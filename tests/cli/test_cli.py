@@ -11,6 +11,7 @@ import torch
 import yaml
 
 import riskrl
+from riskrl.cli.config import compose, plain_overrides
 from tests.toys import same_weights
 
 SMALL = ["steps=2e3", "eval_episodes=100"]
@@ -149,3 +150,18 @@ def test_signals_and_kills_cost_no_bits():
         assert process.returncode == status
         command = ["resume", "run"]
     assert same_weights(riskrl.resume("run"), unbroken)
+
+
+@pytest.mark.parametrize("text", ["no", "010", "12:30", "inf", "1e3", "[1,a]", "{a:1}", "null"])
+def test_every_command_reads_a_value_alike(text):
+    keys = [f"env.key={text}", "against=[007,1e3]", "column=[bold]x[/bold]"]
+    plain, composed = plain_overrides(keys), compose(keys)
+    assert plain["env"]["key"] == composed["env"]["key"] and plain["env"]["key"] not in (8, False)
+    for config in (plain, composed):
+        assert (config["against"], config["column"]) == (["007", "1e3"], "[bold]x[/bold]")
+
+
+@pytest.mark.parametrize("key", ["hydra.job.chdir=true", "hydra/sweeper=optuna", "hydra.mode=RUN"])
+def test_a_hydra_setting_that_would_be_ignored_is_refused(run, key):
+    with pytest.raises(SystemExit, match=key.partition("=")[0]):
+        run("train", key)

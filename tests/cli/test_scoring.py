@@ -80,3 +80,9 @@ def test_estimate_names_what_is_wrong(run, text, keys, cause):
     Path("x.csv").write_text(text)
     with pytest.raises(SystemExit, match=cause):
         run("estimate", "x.csv", *keys)
+
+
+def test_rows_that_depend_on_each_other_get_no_guarantee(run):
+    Path("x.csv").write_text("x\n" + ("0\n" * 30 + "1\n" * 30) * 5)
+    found = json.loads(run("estimate", "x.csv", "outcomes=costs", "support=[0,1]", "--json"))
+    assert found["dependent"] and not found["guaranteed"]

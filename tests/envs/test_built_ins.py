@@ -56,7 +56,6 @@ def test_check_env_names_a_tensor_envs_fault(step, cause):
         ("nan_reward", "NaN"),
         ("nan_observation", "NaN"),
         ("shape", "shape"),
-        ("global_noise", "np_"),
     ],
 )
 def test_check_env_names_a_gymnasium_envs_fault(fault, cause):

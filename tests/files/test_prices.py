@@ -68,7 +68,10 @@ def test_a_folder_joins_assets_that_start_on_different_days():
     Path("all/OAK.csv").write_text(
         "Date,Close,Adj Close\n2023-03-10,1,2\n2023-03-13,null,null\n2023-03-14,1,3"
     )
-    Path("all/LOW.csv").write_text("Data,Otwarcie,Zamkniecie\n2023-03-14,1,5\n2023-03-15,1,6")
+    Path("all/LOW.csv").write_text(
+        "Data,Otwarcie,Najwyzszy,Najnizszy,Zamkniecie\n2023-03-14,4.7,5.1,4.6,5\n"
+        "2023-03-15,5.1,6.1,5,6"
+    )
     prices = read_prices("all")
     assert prices.fillna(0).to_dict("list") == {"LOW": [0, 5, 6], "OAK": [2, 3, 0]}
     assert prices.attrs["dropped"] == {"without any price": 1}

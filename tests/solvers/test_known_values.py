@@ -106,7 +106,7 @@ def test_an_undeclared_measure_may_be_nested_if_it_qualifies():
         ("betting", "mean_std", "nested", "not monotone"),
         (riskrl.Betting(rounds=30), "cvar", "static", r"too large.* [\d,]+ outcomes"),
         (riskrl.RiverSwim(horizon=10**8), "cvar", "static", "too large"),
-        (TransformReward(gymnasium.make("Taxi-v4"), abs), "mean", "static", "does not follow"),
+        (TransformReward(gymnasium.make("Taxi-v4"), abs), "mean", "static", "may change"),
     ],
 )
 def test_what_cannot_be_solved_is_refused_with_the_reason(env, risk, objective, cause):

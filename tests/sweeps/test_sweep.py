@@ -19,7 +19,7 @@ from riskrl.sweeps.cells import validated
 SMALL = ["steps=3000", "eval_episodes=200"]
 PROGRAM = [sys.executable, "-m", "riskrl", "sweep", *SMALL]
 ENVS = """
-import os, riskrl
+import multiprocessing, os, sys, riskrl
 
 class Frail(riskrl.Coin):
     def __init__(self, fault=""):
@@ -27,6 +27,8 @@ class Frail(riskrl.Coin):
         self.fault = fault
 
     def step(self, *arguments):
+        if not multiprocessing.parent_process() and "submitit" not in sys.argv[0]:
+            return super().step(*arguments)  # it passes the check before training
         if self.fault == "dies":
             os._exit(7)
         if self.fault == "raises":
@@ -134,3 +136,34 @@ def test_a_reports_command_reproduces_the_run(run):
     run(*shlex.split(html.unescape(command))[1:], "out=b")
     first, second = (yaml.safe_load(Path(x, "config.yaml").read_text()) | {"out": 0} for x in "ab")
     assert first == second
+
+
+def test_an_experiments_launcher_is_obeyed_and_notes_are_shown():
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/mine.yaml").write_text(
+        "# @package _global_\ndefaults: [{override /env: coin}, "
+        "{override /hydra/launcher: submitit_local}]\nhydra: {sweeper: {params: {seed: '0,1'}}}"
+    )
+    done = sweep("--config-dir", "conf", "experiment=mine", "out=s")
+    assert done.returncode == 0 and Path("s/.launcher/.submitit").exists()
+    for text in (done.stdout, rows("s")[0]["notes"], Path("s/report.html").read_text("utf-8")):
+        assert "Raise eval_episodes" in text
+
+
+def test_cells_from_before_a_file_changed_are_not_pooled(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("TMPDIR", str(folder := Path("t" * 120).absolute()))  # too long for a socket
+    folder.mkdir()
+    keys = ["env.id=tests.test_stored:Goal-v0", "env.kwargs={goal:0,prices:[0],path:price.txt}"]
+    for price, seeds in (("1", "0"), ("100", "range(1)")):
+        Path("price.txt").write_text(price)
+        assert sweep(*keys, "risk=mean", f"seed={seeds}", "steps=200", "out=s").returncode == 0
+        assert [float(row["mean"]) for row in rows("s")] == pytest.approx([float(price)])
+
+
+def test_optuna_tunes_a_learners_key(run):
+    keys = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "hydra.sweeper.sampler.seed=0"]
+    shown = run("sweep", "env=coin", *keys, "learner.rate=interval(0.001,0.01)", *SMALL, "out=s")
+    best = min(rows("s"), key=lambda row: float(row["risk"]))
+    assert len({row["learner.rate"] for row in rows("s")}) == 3
+    assert f"best trial is {best['run']}, with learner.rate={best['learner.rate']}" in shown

@@ -39,7 +39,7 @@ class Hedging(Env):
     variance_volatility: float = 1.0
     correlation: float = -0.5
 
-    differentiable = True
+    differentiable, meaning = True, ("option",)
 
     def __post_init__(self) -> None:
         for name, choices in (("option", _SIGNS), ("model", _MODELS)):

@@ -35,8 +35,11 @@ class Portfolio(Env):
     drifts: Any = (0.03, 0.06, 0.09)
     volatilities: Any = (0.06, 0.12, 0.18)
     correlation: float = 0.2
+    columns: Any = None
+    confirm: Any = None
+    assets: Any = None  # their names, in the order that the policy knows
 
-    differentiable = True
+    differentiable, meaning = True, ("assets",)
 
     def __post_init__(self) -> None:
         number("env.fee", self.fee, "[0, 0.5)", "0.0005 is 5 basis points of what is traded")
@@ -62,19 +65,34 @@ class Portfolio(Env):
     def _history(self, horizon: int) -> History:
         from riskrl.files.prices import read_prices  # pandas loads slowly
 
-        prices = read_prices(self.prices, self.date_format, self.decimal, prefix="env.")
+        prices = read_prices(
+            self.prices, self.date_format, self.decimal, self.columns, prefix="env."
+        )
+        if self.assets is not None:
+            if sorted(prices) != sorted(self.assets):
+                raise ValueError(
+                    f"the policy knows the assets {', '.join(self.assets)}, and these prices are "
+                    f"of {', '.join(prices)}; choose the same ones with env.columns"
+                )
+            prices = prices[list(self.assets)]
         history = History(prices, self.train_until, self.every, horizon)
         if self.fingerprint not in (None, history.fingerprint):
             raise ValueError(
                 f"the prices up to {history.until} are not those that this run was trained on; "
                 "restore them, or train a new run"
             )
+        if self.fingerprint is None:  # a stored run's prices have passed already
+            history.require_no_jumps(self.confirm)
         if isinstance(self.prices, str | os.PathLike):
             self.prices = str(Path(self.prices).expanduser().absolute())
         self.train_until, self.every = history.until, history.every
         self.fingerprint, self.account = history.fingerprint, history.account
-        self.independent = history.periods
+        self.independent, self.assets = history.periods, history.names
         return history
+
+    def settled(self) -> dict[str, Any]:
+        keys = ("train_until", "every", "fingerprint", "assets") if self.independent else ()
+        return {key: getattr(self, key) for key in keys}
 
     def reset(self, noise: Tensor) -> Tensor:
         return torch.cat(

@@ -14,23 +14,30 @@ def entropic_bounds(
 ) -> tuple[float, float]:
     """Each end fails with a chance of at most `miss`."""
     heavy, light = (high, low) if aversion > 0 else (low, high)  # by exp(aversion * cost)
-    span = math.expm1(aversion * (light - heavy))
-    shares = np.sort(np.clip(1 - np.expm1(aversion * (costs - heavy)) / span, 0, 1))
-    means = np.array([_least_mean(shares, miss), 1 - _least_mean(1 - shares[::-1], miss)])
+    # A share is exp(aversion * cost), moved and stretched onto [0, 1]. Logarithms keep its digits.
+    floor = aversion * (light - heavy)
+    stretch = math.log(-math.expm1(floor))
     with np.errstate(divide="ignore"):
-        ends = np.clip(heavy + np.log1p((1 - means) * span) / aversion, low, high)
+        logs = aversion * (costs - heavy) + np.log(-np.expm1(aversion * (light - costs))) - stretch
+        logs = np.sort(logs.clip(max=0))
+        rest = _least_log_mean(np.log(-np.expm1(logs[::-1])), miss)
+    means = np.array([_least_log_mean(logs, miss), math.log(-math.expm1(rest))])
+    ends = np.clip(heavy + np.logaddexp(means + stretch, floor) / aversion, low, high)
     return float(ends.min()), float(ends.max())
 
 
-def _least_mean(ascending: np.ndarray, miss: float) -> float:
-    """The mean below which a gambler would have grown 1 / `miss` times as rich."""
+def _least_log_mean(ascending: np.ndarray, miss: float) -> float:
+    """Of shares given as logarithms: the mean below which a gambler would have grown 1 / `miss`
+    times as rich."""
     step = -(len(ascending) // -_MOST_VALUES)  # rounding down to every so many only costs wealth
     values = ascending[::step]
     counts = np.minimum(step, len(ascending) - step * np.arange(len(values)))
+    with np.errstate(divide="ignore"):
+        kept, staked = np.log1p(-_STAKES), np.log(_STAKES)
 
     def surplus(log_mean: float) -> float:
-        with np.errstate(divide="ignore"):
-            growth = np.log(1 - _STAKES + _STAKES * values / math.exp(log_mean)) @ counts
+        growth = np.logaddexp(kept, staked + values - log_mean) @ counts
         return special.logsumexp(growth) - math.log(len(_STAKES) / miss)
 
-    return math.exp(optimize.brentq(surplus, -100, 0, xtol=1e-13)) if surplus(-100) > 0 else 0.0
+    least = values[np.isfinite(values)].min(initial=0) - 100
+    return optimize.brentq(surplus, least, 0, xtol=1e-13) if surplus(least) > 0 else -math.inf

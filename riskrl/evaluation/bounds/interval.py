@@ -1,6 +1,8 @@
 """`confidence_interval`: picks a valid method, and applies the measure to its extremes."""
 
+import contextlib
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,16 @@ from torch import Tensor
 from riskrl.checks import number, span, unknown
 from riskrl.evaluation.bounds import band, extremes, lipschitz
 from riskrl.evaluation.bounds.betting import entropic_bounds
-from riskrl.evaluation.bounds.estimates import estimate
+from riskrl.evaluation.bounds.diagnostics import shows_dependence
+from riskrl.evaluation.bounds.estimates import approximate
 from riskrl.risk.base import Measure, Risk, as_risk
 from riskrl.risk.check import axioms_of
 from riskrl.risk.distribution import as_floats
+from riskrl.risk.influence import gradients
 from riskrl.risk.utility import Entropic
 
 _BALLS = ("dkw", "wasserstein", "llc", "glc", "llc_wasserstein", "glc_wasserstein")
+_FAR = np.array([1e3, 1e12, 1e40, 1e100])  # times the size of the costs
 METHODS = ("betting", "band", *_BALLS, "approximate")  # the tightest guarantee first
 
 
@@ -45,20 +50,44 @@ def confidence_interval(
 
     `support` is the range that the costs are known to lie in. An end that would need more of it is
     infinite. `method` defaults to the tightest that is valid for the measure; "approximate" needs
-    no support and guarantees nothing. `radius` replaces that of a ball.
+    no support and guarantees nothing. `radius` replaces that of a ball. If the order of the costs
+    shows dependence, "approximate" allows for it, and the other methods warn.
 
     >>> from riskrl import CVaR
     >>> confidence_interval(CVaR(0.5), [0.0, 1.0] * 100, support=(0, 1))[1]
     1.0
     """
-    risk, miss = as_risk(risk), (1 - number("level", level, "[0.5, 1)", "0.95 is usual")) / 2
+    risk, level = as_risk(risk), number("level", level, "[0.5, 1)", "0.95 is usual")
     sample = as_floats("costs", costs).detach().double().cpu()
     if sample.ndim != 1:
         raise ValueError(f"costs must be one sample, not of shape {tuple(sample.shape)}")
+    bounds = bounds_of(risk, sample, level, support, method, radius)
+    if not shows_dependence(sample.numpy()):
+        return bounds
+    if method == "approximate":
+        return approximate(risk, sample, level, dependent=True)[1]
+    warnings.warn(
+        "neighbouring costs depend on each other, so these bounds carry no guarantee; use "
+        'method="approximate"',
+        stacklevel=2,
+    )
+    return bounds
+
+
+def bounds_of(
+    risk: Risk,
+    sample: Tensor,
+    level: float,
+    support: tuple[float, float] | None,
+    method: str | None,
+    radius: float | None = None,
+) -> tuple[float, float]:
+    """The same for costs that are taken to be independent."""
+    sample, miss = sample.double().cpu(), (1 - level) / 2
     low, high = (-math.inf, math.inf) if support is None else span("support", support)
     method = _checked(risk, method, math.isfinite(high - low), radius)
     if method == "approximate":
-        return estimate(risk, sample).interval(level)
+        return approximate(risk, sample, level)[1]
     sample = torch.from_numpy(np.sort(sample.numpy()))
     risk(sample[[0, -1]] if len(sample) else sample)  # refuses NaN and an empty sample
     if sample[0] < low or sample[-1] > high:
@@ -141,8 +170,12 @@ def _risk_of(risk: Risk, atoms: Tensor, cdf: Tensor, unbounded: float) -> float:
     atoms, weights = atoms[weights > 0], weights[weights > 0]
     if atoms.isfinite().all():
         return float(risk(atoms, weights))
-    near, far = (float(risk(atoms.nan_to_num(0, x, -x), weights)) for x in (1e3 * size, 1e4 * size))
-    return far if abs(far - near) <= 1e-9 * size else unbounded
+    # The measure's slope there is exactly 0 if it ignores them, however far away they stand.
+    with contextlib.suppress(ValueError):  # an overflow
+        slopes = [gradients(risk, atoms.nan_to_num(0, x, -x), weights)[0] for x in _FAR * size]
+        if all(slope[atoms.isinf()].abs().max() <= 1e-12 * slope.abs().sum() for slope in slopes):
+            return float(risk(atoms.nan_to_num(0, x := 1e3 * size, -x), weights))
+    return unbounded
 
 
 def _wasserstein(risk: Risk, atoms: Tensor, weights: Tensor, radius: float) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from torch import Tensor
 
-from riskrl.evaluation.bounds.estimates import estimate
+from riskrl.evaluation.bounds.estimates import approximate
 from riskrl.risk.base import Risk
 
 
@@ -29,22 +29,24 @@ def scored(
     level: float = 0.95,
     method: str | None = None,
     independent: int | None = None,
+    dependent: bool = False,
 ) -> Score:
     """Guaranteed if the support allows it, and else approximate.
 
     `thin` marks an approximate interval whose tail holds too few outcomes to be trusted.
     `independent` counts the observations behind `costs`, if they are resampled from fewer.
+    Nothing is guaranteed of `dependent` costs.
     """
-    found = estimate(risk, costs).resampled(min(1, (independent or math.inf) / len(costs)))
-    interval, guaranteed = found.interval(level), False
-    if support is not None or method is not None:
+    share = min(1, (independent or math.inf) / len(costs))
+    (found, interval), guaranteed = approximate(risk, costs, level, dependent, share), False
+    if not dependent and (support is not None or method is not None):
         from riskrl.evaluation.bounds.interval import (  # SciPy loads slowly
-            confidence_interval,
+            bounds_of,
             valid_methods,
         )
 
         if method is not None or valid_methods(risk) != ["approximate"]:
-            bounds = confidence_interval(risk, costs, level, support, method)
+            bounds = bounds_of(risk, costs, level, support, method)
             if method is not None or math.isfinite(bounds[1] - bounds[0]):
                 interval, guaranteed = bounds, method != "approximate"
     return {
@@ -56,10 +58,14 @@ def scored(
     }
 
 
-def verdict(score: Score, limit: float) -> Verdict:
-    """A constraint is met or violated only if a trusted interval lies wholly on one side."""
+def verdict(score: Score, limit: float, whole: bool = True, typical: bool = True) -> Verdict:
+    """A constraint is met or violated only if a trusted interval lies wholly on one side.
+
+    Either needs `whole` episodes, and `met` needs them to be known as `typical` of the env.
+    """
     low, high = score["interval"]
+    met = high <= limit and typical and not score["thin"]
     word = (
-        "violated" if low > limit else "met" if high <= limit and not score["thin"] else "undecided"
+        "undecided" if not whole else "violated" if low > limit else "met" if met else "undecided"
     )
     return {**score, "limit": limit, "verdict": word}

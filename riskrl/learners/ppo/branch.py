@@ -3,16 +3,18 @@
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from riskrl.data.batch import Batch
 from riskrl.learners.base import Candidate
+from riskrl.learners.batches import centred
 from riskrl.learners.critic import Critic
 from riskrl.learners.metrics import policy_metrics
-from riskrl.learners.optim import MakeStepper
+from riskrl.learners.optim import Adam, stepper_for
 from riskrl.learners.ppo import tuning
 from riskrl.learners.ppo.targets import clipped_loss
 from riskrl.policies.actor import Actor, Plan
@@ -32,7 +34,7 @@ class Settings:
     trace: float | None
     entropy: float
     novelty: float
-    stepper: MakeStepper
+    optimizer: Any
 
 
 class Minibatch(NamedTuple):
@@ -49,12 +51,12 @@ class Minibatch(NamedTuple):
 
 class Branch(nn.Module, ABC):
     actor_share = 1.0  # of the rate
+    warm = False  # whether it starts from the mean's networks
     inherited: Tensor  # whether its policy came from elsewhere, with its inputs' scales set
     env_steps: Tensor
     length: Tensor  # of an episode, as a running mean
     size: Tensor  # the running root mean square of the advantages
     typical: Tensor  # their mean magnitude over that
-    pace: Tensor  # the share of the rate that the actor takes
 
     def __init__(self, name: str, problem: Problem, policy: Policy, settings: Settings) -> None:
         super().__init__()
@@ -63,17 +65,22 @@ class Branch(nn.Module, ABC):
         self.critic = Critic(policy.body, policy.encoder.size, 2).to(problem.device)
         if isinstance(policy.head, Gaussian):
             policy.head.clip_actions()
-        self.actor_optimizer = settings.stepper(policy.parameters())
-        self.critic_optimizer = settings.stepper(self.critic.parameters())
+        norm, beta2 = self.clipping()
+        stepper = stepper_for(settings.optimizer, partial(Adam, max_norm=norm, beta2=beta2), norm)
+        self.actor_optimizer = stepper(policy.parameters())
+        self.critic_optimizer = stepper(self.critic.parameters())
         for key, value in (
             ("inherited", 0),
             ("env_steps", 0),
             ("length", problem.horizon),
             ("size", 0.0),
-            ("pace", 1.0),
             ("typical", 1.0),
         ):
             self.register_buffer(key, torch.tensor(value, dtype=torch.float64))
+
+    @abstractmethod
+    def clipping(self) -> tuple[float, float]:
+        """The gradient's largest norm, and Adam's β2."""
 
     @abstractmethod
     def actor(self, episodes: int) -> Actor: ...
@@ -85,6 +92,7 @@ class Branch(nn.Module, ABC):
         """`progress` is that of this branch."""
         length = self.length.new_tensor(len(batch) / len(batch.final_obs))
         self.length.lerp_(length, tuning.LENGTH_PACE if self.env_steps else 1.0)
+        batch = centred(batch, self.policy, self.problem, first=not (self.env_steps or self.warm))
         self.env_steps += len(batch)
         return self._learn(batch, progress)
 
@@ -123,7 +131,7 @@ class Branch(nn.Module, ABC):
         """One pass of minibatch steps over the rows that `order` lists."""
         policy, head, settings = self.policy, self.policy.head, self.settings
         rate = settings.rate * (1 - progress)
-        actor_rate = rate * float(self.pace) * self.actor_share / head.trust
+        actor_rate = rate * self.actor_share / head.trust
         bonus = settings.entropy * self.entropy_weight(progress)
         # On a GPU a minibatch takes as long whatever its size.
         usual = min(16, max(8, len(order) // tuning.MINIBATCH * order.is_cpu))
@@ -148,7 +156,5 @@ class Branch(nn.Module, ABC):
 
         with torch.no_grad():
             kl = mini.weight @ (log_ratio.expm1() - log_ratio).float() / (mini.weight.sum() + 1e-30)
-            slowing = (tuning.TARGET_KL * head.trust**2 / (kl.clamp(min=0) + 1e-9)) ** 0.25
-            self.pace.mul_(slowing.clamp(*tuning.PACE_STEP)).clamp_(tuning.LEAST_PACE, 1)
         metrics = {"policy/kl": kl.item(), "critic/error": self.critic.error.item()}
         return metrics | policy_metrics(policy, head.action(mini.sample), entropy, norm)

@@ -1,5 +1,6 @@
 """A branch that minimises the risk: PPO on replayed episodes, relabelled with other budgets."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,12 +8,12 @@ import torch
 from torch import Tensor
 
 from riskrl.data.batch import Batch
-from riskrl.data.replay import ReplayBuffer
+from riskrl.data.replay import ReplayBuffer, stratified
 from riskrl.learners.base import Candidate
 from riskrl.learners.critic import lambda_sums
 from riskrl.learners.ppo import tuning
 from riskrl.learners.ppo.branch import Branch, Minibatch, Settings
-from riskrl.learners.ppo.episodes import Episodes, replayed, stratified
+from riskrl.learners.ppo.episodes import Episodes, replayed
 from riskrl.learners.ppo.targets import loss_errors, td_errors, width_of, width_slope
 from riskrl.objectives.budgeted import BudgetedObjective
 from riskrl.policies.actor import STATE_SIZE, Actor, Explorer, Plan
@@ -53,6 +54,9 @@ class CautiousBranch(Branch):
         # Each pass meets the same rare disasters again, which a fast actor would memorise.
         self.actor_share = min(1.0, tuning.FULL_RATE_PASSES / self.passes)
         self.tail_share = min(tail_share(risk) for risk in problem.measures)
+
+    def clipping(self) -> tuple[float, float]:
+        return math.inf, tuning.BETA2
 
     def entropy_weight(self, progress: float) -> float:
         """Against the usual advantage: their root mean square is mostly that of rare disasters."""
@@ -101,9 +105,8 @@ class CautiousBranch(Branch):
         policy, objective, discount = self.policy, self.objective, self.problem.discount
         totals, count, budgets = batch.totals(discount), self._exploring, objective.budgets
         if objective.multiplier:
-            objective.multiplier.observe(
-                totals[count:] if count < len(totals) else totals, progress
-            )
+            greedy = totals[count:] if count < len(totals) else totals
+            objective.multiplier.observe(greedy + policy.offset.total(discount), progress)
         objective.observe(self._contexts[:count], totals[:count])
         steps = Episodes.of(batch, policy.head, self._contexts, discount)
         above = (totals - totals.median()).relu() / budgets.spread.clamp(min=1e-300)
@@ -117,7 +120,8 @@ class CautiousBranch(Branch):
         if progress < tuning.FIT_UNTIL and not self.inherited:
             self._set_gates(progress)
             policy.fit_memory_scales(totals, batch.time.max() + 1, budgets.spread)
-            policy.encoder.fit(self._inputs(steps))
+        settled = progress >= tuning.FIT_UNTIL or bool(self.inherited)
+        policy.encoder.fit(self._inputs(steps), settled)
 
     def _set_gates(self, progress: float) -> None:
         """Waves resolve single steps of a short episode. On a long one they, and the time itself,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from riskrl.data.batch import MAIN, Batch
-from riskrl.data.replay import ReplayBuffer
+from riskrl.data.replay import ReplayBuffer, stratified
 from riskrl.learners.ppo import tuning
 from riskrl.policies.heads import Head
 
@@ -38,13 +38,6 @@ class Episodes(NamedTuple):
 
     def rows(self, picks: Tensor | slice) -> "Episodes":
         return Episodes(*(column[picks] for column in self))
-
-
-def stratified(weights: Tensor, count: int) -> Tensor:
-    """`count` indices, each drawn in proportion to its weight, with the least noise."""
-    mass, device = weights.double().cumsum(0), weights.device
-    levels = (torch.arange(count, device=device) + torch.rand(1, device=device).double()) / count
-    return torch.searchsorted(mass[:-1], levels * mass[-1], right=True)
 
 
 def replayed(buffer: ReplayBuffer, contexts: Tensor, steps: int) -> Episodes:

@@ -1,7 +1,5 @@
 """Proximal policy optimisation for static risk, in three branches that trial episodes judge."""
 
-import math
-from functools import partial
 from typing import Any
 
 from torch import nn
@@ -11,7 +9,6 @@ from riskrl.collectors.source import EnvSource
 from riskrl.data.batch import Batch
 from riskrl.learners.base import Candidate, Learner
 from riskrl.learners.batches import BatchSize
-from riskrl.learners.optim import Adam, stepper_for
 from riskrl.learners.ppo import tuning
 from riskrl.learners.ppo.branch import Branch, Settings
 from riskrl.learners.ppo.cautious import CautiousBranch
@@ -61,9 +58,9 @@ class PPO(Learner):
             None if trace is None else number("learner.trace", trace, "[0, 1]"),
             number("learner.entropy", entropy, "[0, inf)"),
             number("learner.novelty", novelty, "[0, inf)"),
-            stepper_for(optimizer, partial(Adam, max_norm=math.inf, beta2=tuning.BETA2), math.inf),
+            optimizer,
         )
-        self.size = BatchSize(problem, policy.encoder.size)
+        self.size = BatchSize(problem, policy.size)
         self.neutral = NeutralBranch(problem, policy, settings)
         self.shares: dict[Branch, float] = {self.neutral: 1.0}
         if problem.constraint or not problem.risk.linear:

@@ -22,6 +22,9 @@ class NeutralBranch(Branch):
         self.policy.set_memory_gates(0, 0)  # the mean needs no memory of the costs
         self.novelty = Novelty(*policy.observed_features())
 
+    def clipping(self) -> tuple[float, float]:
+        return tuning.MEAN_MAX_NORM, tuning.MEAN_BETA2
+
     def actor(self, episodes: int) -> Actor:
         return PolicyActor(self.policy, Plan(greedy=False), self.problem.discount)
 
@@ -43,7 +46,7 @@ class NeutralBranch(Branch):
         for _ in range(self.settings.epochs or (1 if problem.env.branches else 3)):
             metrics = self._sweep(rows, torch.randperm(len(batch), device=problem.device), progress)
         if progress > 0:
-            policy.encoder.fit(inputs)
+            policy.encoder.fit(inputs, settled=progress >= tuning.MEAN_FIT_UNTIL)
         return metrics
 
     @torch.no_grad()

@@ -13,15 +13,14 @@ SHORT_EPISODE = 6  # steps; within so few, the critic's errors cannot pile up
 MINIBATCH = 512  # steps, within 8 to 16 minibatches a pass
 TRACE = 0.9  # the λ of the advantages, at most
 TRACE_FADE = 4  # the power of the remaining share with which λ falls to its last value
-TARGET_KL = 0.02  # the actor slows down while a pass moves it further
 BOUND_PENALTY = 0.1  # on outputs so far beyond a bound that sampling would never return
-PACE_STEP, LEAST_PACE = (0.5, 1.2), 0.01  # the range of a pass's change in that, and its floor
 LENGTH_PACE = 0.3  # of the running episode length, per batch
 SCALE_PACE = 0.05  # of running scales, per pass
-BETA2 = 0.999  # a long memory, so that Adam does not shrink the rare batch with a disaster
 
 # The mean's branch.
 NOVELTY_UNTIL = 0.4  # the share of the branch's steps over which the bonus fades
+MEAN_FIT_UNTIL = 0.25  # and that after which its inputs keep their scales
+MEAN_MAX_NORM, MEAN_BETA2 = 1.0, 0.99  # of the gradient, and Adam's memory
 
 # The cautious branches: their targets,
 COLD_TRACE = 0.2  # each further step adds the noise of another rare disaster
@@ -30,6 +29,7 @@ MEAN_WEIGHT = 0.003  # of the mean in the loss; it breaks ties
 SLOPE_FLOOR = 0.4  # in usual slopes; bounds the weight of states that seem safe
 WIDTH_FLOOR = 0.5  # in usual slopes; a width that seems to have no effect is still learnt
 MOST_SURPRISE = 30.0  # bounds the loss's TD error, in TD errors of the mean per share of the tail
+BETA2 = 0.999  # with no clipping: neither may shrink the rare batch with a disaster
 
 # their replay,
 CAUTIOUS_UPDATES = 60  # the fewest batches of a branch

@@ -1,5 +1,6 @@
 """An actor and a critic for nested risk."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from riskrl.data.batch import Batch
 from riskrl.data.replay import ReplayBuffer, Transitions
 from riskrl.data.spaces import categories
 from riskrl.learners.base import Learner, Unfit
-from riskrl.learners.batches import BatchSize
+from riskrl.learners.batches import BatchSize, centred
 from riskrl.learners.optim import stepper_for
 from riskrl.learners.replay.branching import Branching
 from riskrl.learners.replay.improvement import Improver, NoisyGreedy
@@ -51,7 +52,7 @@ class ActorCritic(Learner):
             raise unknown("learner.critic", kind, _CRITICS)
         if kind == "branching" and not problem.env.branches:
             raise Unfit(f"cannot branch, since {problem.env} cannot restart from a state")
-        self.size = BatchSize(problem, policy.encoder.size)
+        self.size = BatchSize(problem, policy.size)
         self.branching, stepper = kind == "branching", stepper_for(optimizer, Soap)
         self.buffer = ReplayBuffer(50_000 if self.branching else 400_000, problem.device)
         self.critic = _CRITICS[kind](problem, policy, stepper)
@@ -72,23 +73,23 @@ class ActorCritic(Learner):
 
     def update(self, batch: Batch, progress: float) -> dict[str, float]:
         critic, size = self.critic, self.critic.round_steps(self.steps)
-        self.size.observe(batch)
+        self.size.observe(batch := centred(batch, self.policy, self.problem, first=progress == 0))
         steps = Transitions.of(batch, self.problem.discount, with_state=self.branching)
         self.buffer.add(steps)
-        if progress < 0.1:
-            critic.fit_inputs(steps)
+        critic.observe(batch, steps, settled=progress >= 0.1)
 
-        rounds = round(min(self._update_steps, len(batch) / critic.exploring) / size)
-        self.simulated_steps = sum(
-            critic.learn(self.buffer, self.actor, progress, self.rate * (1 - progress), size)
-            for _ in range(max(1, rounds))
-        )
+        rounds = max(1, round(min(self._update_steps, len(batch) / critic.exploring) / size))
+        self.simulated_steps, rate = 0, self.rate * (1 - progress)
+        for _ in range(rounds):
+            if self.simulated_steps < rounds * size:  # rare outcomes make a round larger
+                self.simulated_steps += critic.learn(self.buffer, self.actor, progress, rate, size)
         with torch.no_grad():
             first = critic.features(batch.obs[batch.starts], batch.time[batch.starts])
-            return {"critic/nested_value": critic.values(first, self.actor).mean().item()}
+            value = critic.values(first, self.actor).mean().item()
+        return {"critic/nested_value": value + critic.offset.total(self.problem.discount)}
 
     def findings(self) -> dict[str, Any]:
-        return {"nested": self.critic.estimate(self.actor)}
+        return {"nested": partial(self.critic.estimate, self.actor, float(self.size.length))}
 
     @torch.no_grad()
     def curves(self) -> dict[str, Any]:
@@ -104,11 +105,11 @@ class ActorCritic(Learner):
             )
             axes.append((marks.round() if kind or (column % 1 == 0).all() else marks).unique())
         points = torch.cartesian_prod(*axes).view(-1, len(axes))
-        time = 0 if problem.endless else int(steps.time.median())
+        time = int(steps.time.median() * self.critic.timed)
         times = torch.full((len(points),), time, device=problem.device)
         features = self.critic.features(points, times)
         landscape = {
-            "time": None if problem.endless else time,
+            "time": time if self.critic.timed else None,
             "axes": [axis.tolist() for axis in axes],
             "actions": self.actor.greedy(features).view(len(points), -1).T[:3].tolist(),
             "values": self.critic.values(features, self.actor).tolist(),

@@ -9,7 +9,7 @@ from riskrl.checks import number
 from riskrl.data.batch import Batch
 from riskrl.data.replay import ReplayBuffer, Transitions
 from riskrl.learners.base import Candidate, Learner
-from riskrl.learners.batches import BatchSize
+from riskrl.learners.batches import BatchSize, centred
 from riskrl.learners.optim import stepper_for
 from riskrl.learners.replay.improvement import Improver, NoisyGreedy
 from riskrl.learners.replay.quantiles import MINIBATCH, QuantileCritic
@@ -47,7 +47,7 @@ class Distributional(Learner):
         self.rate = number("learner.rate", rate, "(0, inf)")
         self.reuse = number("learner.reuse", reuse, "(0, inf)")
         self.objective = BudgetedObjective(problem, _UNIFORM)
-        self.size, stepper = BatchSize(problem, policy.encoder.size), stepper_for(optimizer, Soap)
+        self.size, stepper = BatchSize(problem, policy.size), stepper_for(optimizer, Soap)
         self.buffer = ReplayBuffer(400_000, problem.device)
         self.quantiles = QuantileCritic(policy, _ATOMS, True, stepper)
         self.actor = Improver(policy, stepper)
@@ -63,13 +63,13 @@ class Distributional(Learner):
 
     def update(self, batch: Batch, progress: float) -> dict[str, float]:
         policy, objective, discount = self.policy, self.objective, self.problem.discount
-        self.size.observe(batch)
+        self.size.observe(batch := centred(batch, policy, self.problem, first=progress == 0))
         self.buffer.add(steps := Transitions.of(batch, discount))
         objective.observe(self._contexts, totals := batch.totals(discount))
-        if progress < 0.1:
+        if not (settled := progress >= 0.1):
             policy.fit_memory_scales(totals, batch.time.max() + 1, objective.budgets.spread)
-            policy.encoder.fit(self._inputs(steps.obs, steps.time, self._excess(steps)))
-            self.quantiles.fit_actions(steps)
+        policy.encoder.fit(self._inputs(steps.obs, steps.time, self._excess(steps)), settled)
+        self.quantiles.fit_actions(steps, settled)
         for _ in range(max(1, round(self.reuse * len(batch) / (_MINIBATCHES * MINIBATCH)))):
             self._learn(progress, self.rate * (1 - progress))
         objective.aim(batch, self._first_values)
@@ -101,7 +101,7 @@ class Distributional(Learner):
             picks = torch.searchsorted(quantiles.weights.cumsum(0)[:-1], levels / _DRAWS)
             later = atoms.gather(1, picks) * steps.not_done.unsqueeze(-1)
             outcomes = steps.cost.unsqueeze(-1) + discount * later
-        quantiles.learn(quantiles.pairs(features, steps.action), outcomes, rate, None)
+        quantiles.learn(quantiles.pairs(features, steps.action), outcomes, rate)
 
         # The actor meets unusual outcomes more often, or it would overlook a rare rich state.
         oddity = (outcomes.mean(1) - outcomes.mean()).square()

@@ -13,6 +13,7 @@ from riskrl.policies.policy import Policy
 ActionValues = Callable[[Tensor], Tensor]  # [m, n, ...] actions for n states -> their [m, n] values
 
 MINIBATCHES = 4  # of a round
+_MOST_LISTED = 1000
 _STRIDE = 0.1  # how far a round may move a continuous head's outputs
 
 
@@ -54,6 +55,11 @@ class Improver(nn.Module):
         self.network, self.head = policy.network, policy.head
         self.listed = isinstance(policy.action_space, spaces.Discrete)
         self.tried = self.head.size if self.listed else 2
+        if self.tried > _MOST_LISTED:
+            raise ValueError(
+                f"this learner tries every action, and takes up to {_MOST_LISTED:,}, not "
+                f"{self.tried:,}; use learner=ppo with objective=static"
+            )
         self.optimizer = stepper(self.network.parameters())
 
     def action(self, outputs: Tensor) -> Tensor:

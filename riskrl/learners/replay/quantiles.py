@@ -15,6 +15,7 @@ from riskrl.policies.encoder import Encoder
 from riskrl.policies.policy import Body, Network, Policy
 
 MINIBATCH = 256
+_MOST_ERROR = 300  # spreads, after weighting
 
 
 class Belief(NamedTuple):
@@ -69,8 +70,8 @@ class QuantileCritic(nn.Module):
         self.to(policy.cost_unit.device)
         self.optimizer = stepper(self.network.parameters())
 
-    def fit_actions(self, steps: Transitions) -> None:
-        self.encoder.fit(self._columns(steps.action))
+    def fit_actions(self, steps: Transitions, settled: bool) -> None:
+        self.encoder.fit(self._columns(steps.action), settled)
 
     def pairs(self, features: Tensor, actions: Tensor) -> Tensor:
         return torch.cat([features, self.encoder(self._columns(actions))], 1)
@@ -86,25 +87,36 @@ class QuantileCritic(nn.Module):
         shape = outputs[3:].clamp(-12, 12).sinh()
         return Belief(mean, spread, mean + spread * outputs[2], (mean + spread * shape).T)
 
-    def learn(self, pairs: Tensor, outcomes: Tensor, rate: float, values: Tensor | None) -> None:
-        """From [n, k] equally likely outcomes, and any [n] targets for the `value`."""
+    def learn(
+        self,
+        pairs: Tensor,
+        outcomes: Tensor,
+        rate: float,
+        values: Tensor | None = None,
+        weights: Tensor | None = None,
+    ) -> None:
+        """From [n, k] equally likely outcomes, any [n] targets for the `value`, and any [n]
+        importance weights."""
+        weights = torch.ones_like(outcomes[:, 0]) if weights is None else weights
         if self.unit == 0:
             self.unit.copy_(outcomes.abs().mean())
-        self._follow(outcomes)
+        self._follow(outcomes * weights.unsqueeze(-1))
         unit = self.unit.where(self.unit > 0, 1)
         values = outcomes.mean(1) if values is None else values
-        columns = pairs, (outcomes / unit).float(), (values / unit).float()
-        for rows, outcome, value in zip(*(x.split(MINIBATCH) for x in columns), strict=True):
+        columns = pairs, (outcomes / unit).float(), (values / unit).float(), weights.float()
+        for rows, outcome, value, weight in zip(
+            *(x.split(MINIBATCH) for x in columns), strict=True
+        ):
             outputs = self.network(rows)
             with torch.no_grad():  # each output's slope is simpler than its loss
-                mean, spread = outputs[0], _spread(outputs)
-                errors = ((outcome.T - mean) / spread).clamp(-300, 300)
+                mean, spread, most = outputs[0], _spread(outputs), _MOST_ERROR / weight
+                errors = ((outcome.T - mean) / spread).clamp(-most, most)
                 below = (errors.asinh().unsqueeze(1) < outputs[3:]).float().mean(0)
-                miss = outputs[2] - ((value - mean) / spread).clamp(-300, 300)
+                miss = (outputs[2] - (value - mean) / spread).clamp(-most, most)
                 moments = [-errors.mean(0), 0.3 * (1 - errors.abs().mean(0)), 0.03 * miss]
                 pinball = (below - self.levels) / (self.levels * (1 - self.levels)).sqrt()
                 slopes = torch.cat([torch.stack(moments), 0.3 / len(below) * pinball])
-            self.optimizer.step((slopes * outputs).sum() / (10 * len(rows)), rate)
+            self.optimizer.step((weight * slopes * outputs).sum() / (10 * len(rows)), rate)
 
     @torch.no_grad()
     def _follow(self, outcomes: Tensor) -> None:
