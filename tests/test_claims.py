@@ -59,6 +59,10 @@ def test_a_table_is_not_believed_against_the_runs_own_episodes():
     assert "rules out" in " ".join(result["notes"])
 
 
+def test_a_table_is_solved_for_the_users_limit_in_place_of_the_envs():
+    assert riskrl.solve(GymEnv("Taxi-v4", max_steps=300), Mean()).optimum == pytest.approx(-7.93)
+
+
 def test_a_multiple_of_the_mean_is_solved_as_one():
     assert riskrl.solve("stat_arb", 2 * Mean()).optimum == pytest.approx(-0.325, abs=2e-3)
 
@@ -221,6 +225,9 @@ def test_wide_observations_and_many_actions_fit_in_memory():
             return noise.expand(-1, 10_000)
 
     assert train(Wide(), "mean", steps=20, eval_episodes=400).result["risk"] == pytest.approx(0.5)
+    Wide.max_steps = 1000
+    with pytest.raises(ValueError, match=r"lower env\.max_steps"):
+        train(Wide(), "mean")
 
 
 @pytest.mark.parametrize("env", ["courier", "hedging", "portfolio", "riskrl/Coin-v0"])

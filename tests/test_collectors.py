@@ -6,6 +6,7 @@ import gymnasium
 import pytest
 import torch
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+from gymnasium.vector import AutoresetMode
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -121,7 +122,11 @@ class Heavier(CartPoleVectorEnv):
         self.gravity = 20.0
 
 
-@pytest.mark.parametrize("vector", [f"{__name__}:Heavier", "no_such_module:Vector"])
+class Manual(CartPoleVectorEnv):
+    metadata = CartPoleVectorEnv.metadata | {"autoreset_mode": AutoresetMode.DISABLED}
+
+
+@pytest.mark.parametrize("vector", [Heavier, Manual, "no_such_module:Vector"])
 def test_a_native_vector_env_that_differs_is_not_used(vector):
     entry = gymnasium.spec("CartPole-v1").entry_point
     gymnasium.register("Pole-v0", entry, max_episode_steps=50, vector_entry_point=vector)

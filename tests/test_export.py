@@ -6,6 +6,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 import riskrl
@@ -28,6 +29,18 @@ print(json.dumps(found))
 
 def shifted():
     return Strict(spaces.Discrete(4, start=2), spaces.Discrete(3, start=-1))
+
+
+@pytest.mark.parametrize(
+    "actions", [spaces.Box(3, 9, (1,), np.uint16), spaces.Box(0, np.inf, (1,), np.int64)]
+)
+def test_whole_actions_and_a_large_start_are_exported(actions):
+    env = Strict(spaces.Discrete(5, start=20240101), actions)
+    agent = riskrl.train(env, "mean", steps=300, eval_episodes=10, out="run", quiet=True)
+    riskrl.export("run", "a.pt2")
+    zeros = torch.zeros(1, 4).double()
+    action, _ = torch.export.load("a.pt2").module()(zeros[:, :1] + 20240105, zeros[:, 0], zeros)
+    assert action.item() == agent.act(20240105).item() < 10
 
 
 def test_a_process_without_riskrl_gets_the_agents_own_actions():

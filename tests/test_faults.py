@@ -15,6 +15,7 @@ import torch
 import riskrl
 from riskrl.config import presets
 from riskrl.training import store, trainer
+from riskrl.training.interrupts import explain
 from tests.toys import same_weights
 
 FAMILIES = {
@@ -66,10 +67,10 @@ def test_a_full_disk_and_then_a_damaged_checkpoint_cost_no_bits(learner, monkeyp
         if next(room, None) is None:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*run"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*run") as full:
         patch.setattr(os, "fsync", fsync)
         train(learner, "run")
-    assert riskrl.load("run").result is None
+    assert riskrl.load("run").result is None and "free some space" in explain(full.value)
     newest = max(Path("run/checkpoints").glob("*.pt"))
     newest.write_bytes(newest.read_bytes()[:-99])
     with pytest.warns(UserWarning, match="using the checkpoint before"):

@@ -188,7 +188,7 @@ class GymEnv(Env):
         )
 
     def table(self, horizon: int) -> Table:
-        return read_table(self.example, horizon, str(self))
+        return read_table(self.example, horizon, str(self), bool(self.max_steps))
 
     def _packed(self, observations: Any) -> np.ndarray:
         try:

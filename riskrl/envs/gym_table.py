@@ -1,5 +1,6 @@
 """The transition table that a Gymnasium env carries, checked against what the env really does."""
 
+from contextlib import closing
 from typing import Any
 
 import gymnasium
@@ -8,6 +9,7 @@ import torch
 from gymnasium import spaces, wrappers
 
 from riskrl.envs.attributes import layers
+from riskrl.envs.isolation import Isolated
 from riskrl.envs.table import END, NotFinite, Table, Unsolvable, check_size
 
 _TRIAL_STEPS = 2000
@@ -19,7 +21,7 @@ NEUTRAL_WRAPPERS = (
 )
 
 
-def read_table(env: gymnasium.Env, horizon: int, name: str) -> Table:
+def read_table(env: gymnasium.Env, horizon: int, name: str, unlimited: bool) -> Table:
     """From `P[state][action] = [(probability, next state, reward, terminated), ...]`."""
     core: Any = env.unwrapped
     both: Any = env.observation_space, env.action_space
@@ -59,7 +61,9 @@ def read_table(env: gymnasium.Env, horizon: int, name: str) -> Table:
         slack=torch.zeros_like(reward),
         observation=torch.arange(len(states)).unsqueeze(-1),
     )
-    if not _plays_like(env, table, horizon, states.start, actions):
+    with closing(Isolated(env, unlimited=unlimited, borrowed=True)) as played:
+        follows = _plays_like(played, table, horizon, states.start, actions)
+    if not follows:
         raise Unsolvable(
             f"{name} does not follow its transition table: its step changes the states, the "
             "rewards or the time limit"

@@ -11,6 +11,7 @@ from riskrl.problem import Problem
 from riskrl.risk.check import axioms_of
 
 _MOST_NUMBERS = 50_000_000  # of features in one batch: 200 MB, and eight times that on a GPU
+_WIDE = 20_000  # features and outputs of a step, from which one episode may be too large
 
 
 def centred(batch: Batch, policy: Policy, problem: Problem, first: bool) -> Batch:
@@ -27,6 +28,11 @@ class BatchSize(nn.Module):
 
     def __init__(self, problem: Problem, features: int) -> None:
         super().__init__()
+        if features > _WIDE and features * problem.horizon > _MOST_NUMBERS:
+            raise ValueError(
+                f"an episode of {problem.horizon:,} steps with {features:,} features and actions "
+                f"exceeds {_MOST_NUMBERS:,} numbers; lower env.max_steps, or use MultiDiscrete"
+            )
         self._most_steps = min(2**19, _MOST_NUMBERS // features) * min(problem.scale, 8)
         # A run keeps its number of updates on any device, so it grows as far as its batches can.
         self.scale = min(problem.scale, self._most_steps // 20_000) or 1

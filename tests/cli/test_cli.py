@@ -116,6 +116,7 @@ class Shifted:
         ("env=gym env.id=nowhere:Env-v0", "nowhere"),
         ("env.id=CartPole-v1 env.kwargs.size=3", "size"),
         ("cvar", "key=value"),
+        ("env=portfolio env.drifts=[a,b,c]", "env.drifts .* lists of numbers"),
     ],
 )
 def test_bad_input_gets_one_line_before_any_work(run, arguments, cause):

@@ -24,6 +24,7 @@ def test_evaluate_agrees_with_the_exact_law_also_in_a_changed_env(run):
         law = riskrl.cost_distribution(riskrl.Betting(win=win), "random")
         assert rivals["random"]["mean"] == pytest.approx((law.costs @ law.weights).item(), rel=0.1)
     assert "Entropic" in run("evaluate", "a", "risk=entropic", "eval_episodes=1e3")
+    assert "Wang" in run("evaluate", "a", "measures=wang", "eval_episodes=100")
     for key, cause in [("env.wim=1", "Did you mean win"), ("episodes=3", "eval_episodes")]:
         with pytest.raises(SystemExit, match=cause):
             run("evaluate", "a", key)

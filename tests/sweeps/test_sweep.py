@@ -1,5 +1,6 @@
 import csv
 import html
+import os
 import re
 import shlex
 import subprocess
@@ -11,9 +12,10 @@ import pytest
 import yaml
 
 import riskrl
+from riskrl.cli import cluster
 from riskrl.cli.grid import expand
 from riskrl.config import presets
-from riskrl.sweeps import frontier
+from riskrl.sweeps import frontier, local
 from riskrl.sweeps.cells import validated
 
 SMALL = ["steps=3000", "eval_episodes=200"]
@@ -159,6 +161,19 @@ def test_cells_from_before_a_file_changed_are_not_pooled(monkeypatch):
         Path("price.txt").write_text(price)
         assert sweep(*keys, "risk=mean", f"seed={seeds}", "steps=200", "out=s").returncode == 0
         assert [float(row["mean"]) for row in rows("s")] == pytest.approx([float(price)])
+
+
+def test_workers_keep_to_a_containers_quota(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(Path, "read_text", lambda _: "250000 100000\n")
+    assert local.cores() == 3
+
+
+def test_a_launcher_gets_no_more_jobs_at_once_than_slurm_takes(monkeypatch):
+    asked = []
+    monkeypatch.setattr(cluster, "multirun", lambda task, folder, keys: asked.extend(keys))
+    cluster.launch(Path("s"), [[]] * 1500, [])
+    assert asked == ["+job=range(0,1000)", "+job=range(1000,1500)"]
 
 
 def test_optuna_tunes_a_learners_key(run):

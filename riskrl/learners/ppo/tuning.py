@@ -5,7 +5,7 @@ COLD_STEPS, WARM_STEPS = 0.8, 0.4
 
 # The trials' steps, for each step of training.
 TENSOR_TRIALS, MOST_TRIAL_STEPS = 0.8, 60_000_000
-GYM_TRIALS = (0.2, 0.35)  # the least, and the most
+GYM_TRIALS = (0.2, 0.25)  # the least, and the most
 TRIAL_TAIL = 60  # the episodes in the tail that are wanted
 
 # Every branch.
