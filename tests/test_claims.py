@@ -160,6 +160,18 @@ def test_nested_risk_sees_a_rare_outcome(critic, steps, chance, monkeypatch):
     assert result["mean"] == 5 and result["risk"] == pytest.approx(5, abs=0.01)
 
 
+def test_a_continuous_action_weighs_a_rare_outcome():
+    class Speed(Gamble):
+        action_space = spaces.Box(0, 1, (1,))
+
+        def step(self, state, action, noise):
+            return state, 10.0 * (noise[:, 0] < 0.002 * action[:, 0] ** 2) - action[:, 0], None
+
+    # A step is worth log(1 + 0.002 a^2 (e^7 - 1)) / 0.7 - a, which is least at 0.17.
+    agent = train(Speed(), riskrl.Entropic(0.7), objective="nested", steps=5e6, eval_episodes=100)
+    assert agent.act([0.0])[0] == pytest.approx(0.17, abs=0.07)
+
+
 @pytest.mark.parametrize(
     ("env", "risk", "critic", "discount"),
     [

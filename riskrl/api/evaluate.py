@@ -65,8 +65,6 @@ def evaluate(
     risks = [make_risk("measures", measure) for measure in listed]
     objective = make_risk("risk", config["risk"] if risk is None else risk)
 
-    if env is not None and config["env"].get("fingerprint") and not config["env"].get("assets"):
-        config["env"] |= make_env(config["env"]).settled()  # format 2 did not store their names
     with contextlib.closing(make_env(_changed(config["env"], env))) as world:
         limit = make_constraint(config["constraint"])
         problem = Problem(world, objective, config["discount"], pick_device(device), limit)
@@ -141,6 +139,12 @@ def _measure_table(
 def _changed(stored: dict[str, Any], env: Any) -> Any:
     if env is None or not isinstance(env, dict) or "_target_" in env:
         return stored if env is None else env
+    if stored.get("fingerprint") and "assets" not in stored | env and "prices" in env:
+        # Format 2 did not store the assets' names. Without its prices, only the same ones will do.
+        try:
+            stored = stored | make_env(stored).settled()
+        except (ValueError, OSError):
+            return stored | env
     changed = stored | env
     if "kwargs" in env and isinstance(env["kwargs"], dict):
         changed["kwargs"] = stored.get("kwargs", {}) | env["kwargs"]

@@ -18,6 +18,7 @@ from riskrl.report.summary import (
     totals_name,
 )
 
+_MOST_NOTES = 20
 _CAPTIONS = {
     "frontier": "Mean cost against each policy's own risk",
     "yardstick": "What a lower mean costs in risk, by the sweep's most cautious measure",
@@ -99,9 +100,11 @@ def sweep_findings(sweep: dict[str, Any]) -> list[str]:
     for row in sweep["rows"]:
         for note in row["notes"]:
             remarks.setdefault(note, []).append(row["name"])
-    for note, names in remarks.items():
+    for note, names in list(remarks.items())[:_MOST_NOTES]:
         more = f" and {len(names) - 3} more" * (len(names) > 3)
         lines.append(f"Note on {'; '.join(names[:3])}{more}: {note}")
+    if len(remarks) > _MOST_NOTES:
+        lines.append(f"frontier.csv has {len(remarks) - _MOST_NOTES:,} more notes.")
     return lines + sweep["notes"]
 
 

@@ -31,8 +31,9 @@ class Cell:
 
 def identity(config: dict[str, Any], ignored: tuple[str, ...] = ()) -> str:
     kept = {key: value for key, value in config.items() if key not in (*_INCIDENTAL, *ignored)}
-    if isinstance(learner := kept.get("learner"), dict):  # unset is the same as absent
-        kept["learner"] = {key: value for key, value in learner.items() if value is not None}
+    for part in ("learner", "env"):
+        if isinstance(node := kept.get(part), dict):  # unset is the same as absent
+            kept[part] = {key: value for key, value in node.items() if value is not None}
     return hashlib.sha256(json.dumps(_floats(kept), sort_keys=True).encode()).hexdigest()
 
 

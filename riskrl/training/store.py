@@ -71,13 +71,14 @@ def write_whole(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
-        if os.name == "posix":  # the new name must reach the disk too
-            os.fsync(folder := os.open(path.parent, os.O_RDONLY))
-            os.close(folder)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+    # The new name must reach the disk too, where the system can sync a folder.
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+        os.fsync(folder)
 
 
 def check_format(path: str | os.PathLike, data: dict[str, Any]) -> None:

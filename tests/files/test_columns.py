@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import riskrl
 from riskrl import Portfolio, read_prices
@@ -134,6 +135,10 @@ def test_assets_go_by_name_also_through_gymnasium(monkeypatch):
     assert riskrl.evaluate("run", env={"prices": "b.csv"})["risk"] == report["risk"]
     with pytest.raises(ValueError, match="knows the assets A, B, C"):
         riskrl.evaluate("run", env={"prices": "c.csv"})
+    config = yaml.safe_load(Path("run/config.yaml").read_text())
+    del config["env"]["assets"]  # as in format 2
+    Path("run/config.yaml").write_text(yaml.safe_dump(config))
+    assert riskrl.evaluate("run", env={"prices": "b.csv"})["risk"] == report["risk"]
     env = riskrl.GymEnv("riskrl/Portfolio-v0", {"prices": "a.csv"})
     assert riskrl.train(env, "cvar", out="gym", **settings).result["periods"] == 15
     assert riskrl.evaluate("gym")["held_out"] == report["held_out"]

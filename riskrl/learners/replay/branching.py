@@ -38,9 +38,8 @@ class Branching(MarkovCritic):
         self.critic = Critic(policy.body, policy.encoder.size).to(problem.device)
         self.optimizer = stepper(self.critic.parameters())
         wanted = max(4 / self.tail_share, 8 * min(problem.env.noise_size + 1, 4))
-        self.register_buffer(
-            "draws", torch.tensor(min(1024, 1 << (round(wanted) - 1).bit_length()))
-        )
+        self.usual = min(1024, 1 << (round(wanted) - 1).bit_length())
+        self.register_buffer("draws", torch.tensor(self.usual))
         self.register_buffer("record", torch.zeros((), dtype=torch.float64))
 
     def default_steps(self) -> int:
@@ -68,7 +67,7 @@ class Branching(MarkovCritic):
         features = features[picks]
         q_values = partial(self._q_values, steps.state[picks], steps.time[picks])
         self._audited = 0
-        value = actor.improve(features, q_values, progress, rate)
+        value = actor.improve(features, q_values, progress, rate, bool(self.draws > self.usual))
         with torch.no_grad():
             target = self.critic.follow(value, value - self.critic.values(features))
         for rows, aim in zip(features.chunk(MINIBATCHES), target.chunk(MINIBATCHES), strict=True):

@@ -1,6 +1,7 @@
 """Policy improvement against a critic of actions, and the exploration that feeds it."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from gymnasium import spaces
@@ -14,6 +15,7 @@ ActionValues = Callable[[Tensor], Tensor]  # [m, n, ...] actions for n states ->
 
 MINIBATCHES = 4  # of a round
 _MOST_LISTED = 1000
+_RARE_WIDTH = 0.3  # of a pair that is to differ in how many rare outcomes it meets
 _STRIDE = 0.1  # how far a round may move a continuous head's outputs
 
 
@@ -70,12 +72,18 @@ class Improver(nn.Module):
         return self.action(self.network(features))
 
     def improve(
-        self, features: Tensor, q_values: ActionValues, progress: float, rate: float
+        self,
+        features: Tensor,
+        q_values: ActionValues,
+        progress: float,
+        rate: float,
+        rare: bool = False,
     ) -> Tensor:
-        """Returns each state's value under the policy as it was."""
+        """Returns each state's value under the policy as it was. `rare` says that the values rest
+        on outcomes which few draws show."""
         with torch.no_grad():
             outputs = self.network(features)
-            ask = self._ask_all if self.listed else self._ask_pair
+            ask = self._ask_all if self.listed else partial(self._ask_pair, rare=rare)
             value, aim = ask(outputs, q_values, progress)
         for rows, target in zip(
             features.chunk(MINIBATCHES), aim.chunk(MINIBATCHES, 1), strict=True
@@ -94,15 +102,19 @@ class Improver(nn.Module):
         return values.gather(0, self.action(outputs).unsqueeze(0))[0], regret.float()
 
     def _ask_pair(
-        self, outputs: Tensor, q_values: ActionValues, progress: float
+        self, outputs: Tensor, q_values: ActionValues, progress: float, rare: bool
     ) -> tuple[Tensor, Tensor]:
         noise = torch.randn_like(outputs)
-        width = 0.1 * 0.03**progress if self.head.continuous else 1.0
+        width = 1.0 if not self.head.continuous else _RARE_WIDTH if rare else 0.1 * 0.03**progress
         ahead, behind = q_values(
             torch.stack([self.action(outputs + s * noise) for s in (width, -width)])
         )
         rise = ahead - behind
-        slope = noise * (rise / rise.abs().median().clamp(min=1e-300)).asinh().float()
+        if rare:  # the few pairs that differ in a disaster are the signal, and no outliers
+            rise = rise / rise.abs().mean().clamp(min=1e-300)
+        else:
+            rise = (rise / rise.abs().median().clamp(min=1e-300)).asinh()
+        slope = noise * rise.float()
         # Far out on a squashed head's flat ends, no slope would ever lead back.
         inside = outputs.clamp(-self.head.reach, self.head.reach)
         return (ahead + behind) / 2, outputs.lerp(inside, 0.02) - _STRIDE * slope
