@@ -20,6 +20,7 @@ from riskrl.training.trials import trial
 # interval on fresh ones can confirm it.
 _MARGIN = 4
 _FINALISTS = 6
+_BETWEEN = 0.125, 0.25, 0.375, 0.5, 0.625, 0.75
 
 
 def best_within_limit(
@@ -34,10 +35,14 @@ def best_within_limit(
         own = [i for i, agent in enumerate(agents) if agent.policy is policy]
         finalists += [agents[own[i]] for i in _finalists(values[own], excess[own])]
 
-    totals = trial(source, finalists, steps / 4)
-    safe, bold, _ = _best_mix(objective, constraint, finalists, totals, last_count)
-    safest = int(constraint.risk(totals).argmin())  # stands by, in case `safe` was only lucky
-    agents = [finalists[i] for i in dict.fromkeys([safe, bold, safest])]
+    for refining in (True, False):
+        totals = trial(source, finalists, steps / 5)
+        safe, bold, _ = _best_mix(objective, constraint, finalists, totals, last_count)
+        safest = int(constraint.risk(totals).argmin())  # stands by, in case `safe` was only lucky
+        agents = [finalists[i] for i in dict.fromkeys([safe, bold, safest])]
+        if not refining or safe == bold:
+            break
+        finalists = agents + _between(finalists[safe], finalists[bold])
 
     totals = trial(source, agents, steps / 5 * len(agents))
     safe, bold, share = _best_mix(objective, constraint, agents, totals, totals.shape[1])
@@ -45,6 +50,13 @@ def best_within_limit(
         return agents[safe]
     plan = Plan(agents[safe].plan.contexts + agents[bold].plan.contexts, [1 - share, share])
     return Agent(agents[safe].policy, plan, agents[safe].discount)
+
+
+def _between(safe: Agent, bold: Agent) -> list[Agent]:
+    """Risk is concave in a mixture, so a context between two often beats a coin between them."""
+    first, last = (torch.tensor(x.plan.contexts, dtype=torch.float64) for x in (safe, bold))
+    plans = (Plan(first.lerp(last, share).tolist()) for share in _BETWEEN)
+    return [Agent(safe.policy, plan, safe.discount) for plan in plans]
 
 
 def _finalists(values: Tensor, excess: Tensor) -> list[int]:
