@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 import riskrl
 from riskrl import CVaR, GymEnv
@@ -103,6 +104,16 @@ def test_no_plot_costs_a_result(monkeypatch, recwarn):
     assert len(list(Path("named/plots").iterdir())) == 2 and not recwarn
     monkeypatch.setattr("riskrl.report.plots.png", lambda *_: 1 / 0)
     with pytest.warns(UserWarning, match="plots failed"):
+        assert train(Desk, "cvar").result["risk"] == pytest.approx(0.9)
+
+
+def test_no_log_costs_a_result(monkeypatch):
+    def write(self, data):
+        if b"train/" in data:
+            raise OSError("no room")
+
+    monkeypatch.setattr(RecordWriter, "write", write)
+    with pytest.warns(UserWarning, match="TensorBoard's log failed"):
         assert train(Desk, "cvar").result["risk"] == pytest.approx(0.9)
 
 

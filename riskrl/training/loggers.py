@@ -1,5 +1,6 @@
 """Where a run's progress shows: TensorBoard and the terminal."""
 
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from torch.utils.tensorboard.summary import hparams
 from riskrl.config.nodes import flatten
 
 _MOST_SHOWN, _BINS = 50_000, 20  # of a histogram
-_HPARAMS = ".hparams"
+_HPARAMS, _LOG = ".hparams", "TensorBoard's log"
 
 
 @contextmanager
@@ -28,6 +29,22 @@ def dispensable(what: str) -> Iterator[None]:
         warnings.warn(f"{what} failed, and the run goes on: {error}", stacklevel=1)
 
 
+@contextmanager
+def _quiet_writers() -> Iterator[None]:
+    """TensorBoard's thread prints the stack of a failed write, and then raises it here too."""
+    usual = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        if not type(failure.thread).__module__.startswith("tensorboard"):
+            usual(failure)
+
+    threading.excepthook = hook
+    try:
+        yield
+    finally:
+        threading.excepthook = usual
+
+
 class Logger:
     def __init__(self, board: SummaryWriter, bar: Progress, done: int, steps: int) -> None:
         self._board, self._bar = board, bar
@@ -37,7 +54,7 @@ class Logger:
         shown = costs[:_MOST_SHOWN].cpu().numpy()
         reach = 1e-6 * np.abs(shown).max() or 1.0  # so that equal costs have bins too
         edges = np.linspace(shown.min() - reach, shown.max() + reach, _BINS + 1)
-        with dispensable("TensorBoard's log"):
+        with dispensable(_LOG):
             for tag, value in scalars.items():
                 self._board.add_scalar(tag, value, env_steps)
             self._board.add_histogram(f"{name}/cost", shown, env_steps, bins=edges)
@@ -46,7 +63,7 @@ class Logger:
         self._bar.update(self._task, completed=env_steps, description=text)
 
     def flush(self) -> None:
-        with dispensable("TensorBoard's log"):
+        with dispensable(_LOG):
             self._board.flush()
 
 
@@ -70,14 +87,14 @@ def logging_to(folder: Path, config: dict[str, Any], done: int, quiet: bool) -> 
     # TensorBoard keeps a run's first hparams, so they have a file of their own to be replaced.
     for old in folder.glob(f"events.*{_HPARAMS}"):
         old.unlink()
-    with dispensable("TensorBoard's log"), SummaryWriter(folder, filename_suffix=_HPARAMS) as own:
-        # Without the experiment summary, TensorBoard shows the union of all runs' columns.
-        for summary in hparams(flatten(config), {})[1:]:
-            own._get_file_writer().add_summary(summary)
-    board = SummaryWriter(str(folder), purge_step=done + 1)
-    try:
-        with progress_bar(quiet) as bar:
+    with _quiet_writers(), progress_bar(quiet) as bar:
+        with dispensable(_LOG), SummaryWriter(folder, filename_suffix=_HPARAMS) as own:
+            # Without the experiment summary, TensorBoard shows the union of all runs' columns.
+            for summary in hparams(flatten(config), {})[1:]:
+                own._get_file_writer().add_summary(summary)
+        board = SummaryWriter(str(folder), purge_step=done + 1)
+        try:
             yield Logger(board, bar, done, config["steps"])
-    finally:
-        with dispensable("TensorBoard's log"):
-            board.close()
+        finally:
+            with dispensable(_LOG):
+                board.close()
