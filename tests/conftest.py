@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+import riskrl.report.page  # noqa: F401 (keeps the real `draw_run`)
 from riskrl.cli.main import main
 
 settings.register_profile(
@@ -22,6 +23,13 @@ torch.set_num_threads(1)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def without_plots(request, monkeypatch):
+    """Drawing takes longer than most tests' training."""
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr("riskrl.report.plots.draw_run", lambda *_: {})
 
 
 def pytest_runtest_setup(item):

@@ -207,6 +207,7 @@ def test_nothing_stored_in_a_run_is_executed(edit, monkeypatch):
     assert not Path("sprung").exists()
 
 
+@pytest.mark.draws
 def test_a_run_writes_its_result_and_plots():
     result = json.loads(
         (train("three_assets", "cvar", out="run").folder / "result.json").read_text()

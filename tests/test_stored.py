@@ -99,6 +99,7 @@ class Desk(Paying):
         return 0.1 + 0.2 if self.np_random.random() < 0.5 else 0.3
 
 
+@pytest.mark.draws
 def test_no_plot_costs_a_result(monkeypatch, recwarn):
     train(type("Desk: $5m at 2% to $10m", (Desk,), {}), "cvar", out="named")
     assert len(list(Path("named/plots").iterdir())) == 2 and not recwarn

@@ -19,6 +19,7 @@ _OVERRUN = 1.15  # times the steps, while a former agent is catching up
 # not put a favourite out, but from the last round on a sure risk beats an equal, noisy one.
 _TO_PLAY, _TO_WIN = (-0.7, 0.7), (0.3, 1.3)
 _EQUAL = 0.25  # standard errors within which two risks count as equal
+_ROUNDING = 1e-9
 _TIE = 1e-6  # the weight of the mean, which orders equal risks
 
 
@@ -58,6 +59,14 @@ class Race:
                 self.blocks.append((fresh_seed(), max(2, episodes)))
             else:
                 return self.agents[self._best()]
+
+    def sure_rivals(self, winner: Agent) -> list[Agent]:
+        """If the winner's risk is noisy, and so may be luck: the best agent whose risk is not."""
+        sure = [self.agents[i] for i in self._ranked(_TO_WIN) if self._is_sure(i)]
+        return [] if any(agent is winner for agent in sure) else sure[:1]
+
+    def _is_sure(self, i: int) -> bool:
+        return self.estimates[i].error <= _ROUNDING * abs(self.estimates[i].value)
 
     def _play(self, i: int) -> None:
         seed, episodes = self.blocks[len(self.played[i])]

@@ -62,27 +62,25 @@ def select_policy(
     else:
         refines = in_tail >= _REFINING_TAIL and any(x.other_budgets for x in candidates)
         share = _REFINING_SHARE * refines
-        agent = Race(source, agents, favoured=len(candidates)).winner((1 - share) * steps)
-        agent = _tightened(source, agent, candidates, share * steps) if refines else agent
+        race = Race(source, agents, favoured=len(candidates))
+        agent = race.winner((1 - share) * steps)
+        if refines:
+            finalists = [agent, *race.sure_rivals(agent), *_tighter(agent, candidates)]
+            if len(finalists) > 1:
+                agent = Race(source, finalists, favoured=1).winner(share * steps)
     if for_menu:
         agent.menu = _menu(source, agent, candidates, for_menu, length)
     name = next(x.name for x in candidates if x.policy is agent.policy)
     return Selection(agent, name, agent if neutral and name == NEUTRAL else neutral)
 
 
-def _tightened(source: EnvSource, agent: Agent, candidates: list[Candidate], steps: float) -> Agent:
+def _tighter(agent: Agent, candidates: list[Candidate]) -> list[Agent]:
     """Without its exploration noise, a policy may keep a far tighter budget than in training."""
     (budget, level), *_ = agent.plan.contexts
-    best = min(
-        next(x for x in candidates if x.policy is agent.policy).other_budgets, default=budget
-    )
-    if best >= budget:
-        return agent
-    plans = (
-        replace(agent.plan, contexts=[[budget + x * (best - budget), level]]) for x in _TIGHTER
-    )
-    tighter = [Agent(agent.policy, plan, agent.discount) for plan in plans]
-    return Race(source, [agent, *tighter], favoured=1).winner(steps)
+    own = next(x for x in candidates if x.policy is agent.policy)
+    room = min(own.other_budgets, default=budget) - budget
+    plans = [replace(agent.plan, contexts=[[budget + x * room, level]]) for x in _TIGHTER]
+    return [Agent(agent.policy, plan, agent.discount) for plan in plans if room < 0]
 
 
 def _menu(

@@ -139,7 +139,7 @@ def test_assets_go_by_name_also_through_gymnasium(monkeypatch):
     del config["env"]["assets"]  # as in format 2
     Path("run/config.yaml").write_text(yaml.safe_dump(config))
     assert riskrl.evaluate("run", env={"prices": "b.csv"})["risk"] == report["risk"]
-    env = riskrl.GymEnv("riskrl/Portfolio-v0", {"prices": "a.csv"})
+    env = riskrl.GymEnv("riskrl/Portfolio-v0", {"prices": "a.csv"}, width=4)
     assert riskrl.train(env, "cvar", out="gym", **settings).result["periods"] == 15
     assert riskrl.evaluate("gym")["held_out"] == report["held_out"]
 

@@ -43,6 +43,7 @@ def test_the_dynamic_policy_gradient_matches_finite_differences(risk):
 
 
 @pytest.mark.parametrize(("critic", "steps"), [("branching", 700_000), ("one_transition", 40_000)])
+@pytest.mark.draws
 def test_both_critics_find_the_cautious_policy_of_an_endless_problem(critic, steps):
     env = Tabular(*TINY, start=[1 / 3] * 3)  # so that the action in every state matters
     agent = train(env, CVaR(0.3), discount=0.8, learner={"critic": critic}, steps=steps)
