@@ -1,7 +1,10 @@
 """What is stored is what was run, and finished work is never lost or rewritten."""
 
+import errno
 import json
+import os
 import shutil
+import stat
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +22,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 import riskrl
 from riskrl import CVaR, GymEnv
 from riskrl.config import nodes
+from riskrl.training import store
 from tests.toys import Paying
 
 train = partial(riskrl.train, steps=300, eval_episodes=40, quiet=True, out="run")
@@ -116,6 +120,22 @@ def test_no_log_costs_a_result(monkeypatch):
     monkeypatch.setattr(RecordWriter, "write", write)
     with pytest.warns(UserWarning, match="TensorBoard's log failed"):
         assert train(Desk, "cvar").result["risk"] == pytest.approx(0.9)
+
+
+def test_a_write_syncs_the_file_and_then_its_folder(monkeypatch):
+    folders = []
+    monkeypatch.setattr(os, "fsync", lambda fd: folders.append(stat.S_ISDIR(os.fstat(fd).st_mode)))
+    store.write_whole(Path("file"), b"x")
+    assert folders == [False, True]
+
+
+def test_a_run_takes_no_lock_that_could_go_stale(monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, "no locks here")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with pytest.raises((OSError, NotImplementedError)), store.Run(".").owned():
+        pass
 
 
 def test_large_arrays_are_stored_whole():

@@ -73,3 +73,10 @@ def test_the_nested_solver_takes_it():
 def test_a_bad_set_is_named(constraints, cause):
     with pytest.raises(ValueError, match=cause):
         Envelope(constraints)
+
+
+def test_a_solver_that_stops_early_gives_no_figure(monkeypatch):
+    risk, solve = Envelope(semideviation), cp.Problem.solve
+    monkeypatch.setattr(cp.Problem, "solve", lambda *args, **keys: solve(*args, **keys, max_iter=1))
+    with pytest.raises(ValueError, match="solver failed"):
+        risk([0, 1, 5, 9])

@@ -176,6 +176,14 @@ def test_a_launcher_gets_no_more_jobs_at_once_than_slurm_takes(monkeypatch):
     assert asked == ["+job=range(0,1000)", "+job=range(1000,1500)"]
 
 
+def test_a_launcher_may_come_from_the_users_config_folder(run, monkeypatch):
+    Path("conf/hydra/launcher").mkdir(parents=True)
+    Path("conf/hydra/launcher/mine.yaml").write_text("defaults: [basic]")
+    monkeypatch.setattr(local, "run_jobs", None)  # the launcher must run the job instead
+    run("sweep", "env=coin", "hydra/launcher=mine", "--config-dir", "conf", *SMALL, "out=s")
+    assert len(rows("s")) == 1
+
+
 def test_optuna_tunes_a_learners_key(run):
     keys = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "hydra.sweeper.sampler.seed=0"]
     shown = run("sweep", "env=coin", *keys, "learner.rate=interval(0.001,0.01)", *SMALL, "out=s")
