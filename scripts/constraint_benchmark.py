@@ -17,7 +17,8 @@ from riskrl.evaluation.evaluate import evaluate
 from riskrl.problem import Problem
 
 ROVER_LIMITS = [Constraint(CVaR(0.1), 5.5, "energy"), Constraint(Chance(1), 0.1, "damage")]
-SHORT_COURIER = partial(riskrl.Courier, horizon=20, dry=0.05, wet=0.2, accident=0)
+SAFE_COURIER = partial(riskrl.Courier, accident=0)
+SHORT_COURIER = partial(SAFE_COURIER, horizon=20, dry=0.05, wet=0.2)
 
 
 def is_met(row: Row, agent: riskrl.Agent) -> float:
@@ -83,6 +84,7 @@ def velocity() -> Iterator[Row]:
 SECTIONS = {
     "separate": [
         *(known("SafeCourier-v0", "cost", 0.1, x, truth.best_courier_mean) for x in (2.5, 3.5)),
+        replace(known("courier", "cost", 0.1, 2.5, truth.best_courier_mean), env=SAFE_COURIER),
         limited("Rover-v0", ROVER_LIMITS, "two limits", partial(share_of, partial(best_rover))),
     ],
     "main": [

@@ -182,10 +182,11 @@ def test_the_command_line_takes_several_limits_and_prints_them_back(run):
 
 @pytest.mark.parametrize("learner", ["actor_critic", "rodi", "distributional"])
 def test_other_learners_minimise_a_named_column(learner):
-    env = riskrl.Tabular([[[1], [1]]], {"main": [[0, 1]], "cost": [[3, 2]]}, horizon=2)
+    env = riskrl.Tabular([[[1], [1]]], {"wear": [[0, 1]], "cost": [[3, 2]]}, horizon=2)
     objective, steps = ("static", 1500) if learner == "distributional" else ("nested", 4000)
     agent = train(env, CVaR(0.5), signal="cost", learner=learner, objective=objective, steps=steps)
     assert [agent.result["risk"], agent.result["optimum"]] == pytest.approx([4, 4])
+    assert riskrl.evaluate(agent.folder, env=env, signal="wear")["risk"] == 2
 
 
 def test_a_stored_limit_without_a_signal_stays_on_the_main_cost():

@@ -71,8 +71,8 @@ def evaluate(
 
     with contextlib.closing(make_env(_changed(config["env"], env))) as world:
         limits = make_constraints(gathered(config)["constraint"], world)
-        problem = Problem(world, objective, config["discount"], pick_device(device), limits)
-        problem = replace(problem, signal=str(signal or config["signal"]))
+        signal, where = str(signal or config["signal"]), pick_device(device)
+        problem = Problem(world, objective, config["discount"], where, limits, signal=signal)
         for name, agent in agents.items():
             _require_fit(name, agent, problem)
         for path in (folder, *others):

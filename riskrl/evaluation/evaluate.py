@@ -17,15 +17,18 @@ from riskrl.risk.base import Risk
 from riskrl.risk.moments import Mean
 from riskrl.seeding import Stream, fresh_seed, seeded
 
-_LIMITED = 4  # times the episodes, under constraints: a narrow interval lets a policy go near them
+# Times the episodes, under constraints: a narrow interval lets a policy go near its limits.
+_LIMITED_TENSOR, _LIMITED_GYM = 4, 8
 _PILOT = 4  # episodes that must end by themselves, before all are played on past the cut
 
 
 def default_episodes(problem: Problem, length: float) -> int:
     """As many as take a few seconds, given their mean length."""
     if problem.env.branches:
-        return int(min(200_000, max(2_000, 2_000_000 / length)))
-    return int(min(20_000, max(100, 150_000 / length))) * (_LIMITED if problem.constraints else 1)
+        usual, factor = min(200_000, max(2_000, 2_000_000 / length)), _LIMITED_TENSOR
+    else:
+        usual, factor = min(20_000, max(100, 150_000 / length)), _LIMITED_GYM
+    return int(usual) * (factor if problem.constraints else 1)
 
 
 def play_on(seed: int, source: EnvSource, actor: Actor, episodes: int) -> Totals:
@@ -146,6 +149,7 @@ def compare(
         mean=float(theirs.mean()),
         difference=gap.value,
         interval=[low, high],
+        mean_difference=float((costs - theirs).mean()),
         winner="undecided" if gap.thin else winner,
         episodes=len(theirs),
         constraints=[

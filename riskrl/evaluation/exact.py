@@ -16,7 +16,7 @@ from riskrl.problem import Problem
 from riskrl.risk.base import Risk
 from riskrl.risk.moments import Mean
 from riskrl.solvers.distribution import Distribution
-from riskrl.solvers.exact import distribution, nested, optimum
+from riskrl.solvers.exact import distribution, has_one_signal, nested, optimum
 
 _FALSE_ALARM = 1e-9  # the chance that a true table is taken for a false one
 
@@ -39,7 +39,7 @@ def add_exact_scores(result: Result, problem: Problem, agent: Agent) -> bool:
         return False
     reached = result.sampled.value
     with _if_solvable(result.notes if static else []):
-        if len({*problem.signals, *agent.signals}) == 1:  # else only the optimum can be exact
+        if has_one_signal(problem, agent):  # else only the optimum can be exact
             found = distribution(problem, agent)
             if fault := _disagreement(found, result):
                 result.notes.append(f"No figure is exact: {fault}.")

@@ -35,10 +35,13 @@ def score_run(
 
     `batch` is how many episodes training played at a time, if that matters to the learner.
     """
-    findings = dict(findings or {})
-    result, source = evaluate(agent, EnvSource(problem), episodes, rivals)
-    steps = source.env_steps // (1 + sum(x is not agent for x in (rivals or {}).values()))
-    _screen_baselines(result, source, agent, steps)
+    findings, rivals = dict(findings or {}), rivals or {}
+    # A rival that ignores the limits is only screened, as the baselines are.
+    screened = {name: x for name, x in rivals.items() if problem.constraints and x is not agent}
+    in_full = {name: x for name, x in rivals.items() if name not in screened}
+    result, source = evaluate(agent, EnvSource(problem), episodes, in_full)
+    steps = source.env_steps // (1 + sum(x is not agent for x in in_full.values()))
+    _screen(result, source, agent, screened | baselines_of(problem.env), steps)
     result.notes[:0] = _warnings(result, source, agent, batch)
     solvable = add_exact_scores(result, problem, agent)
     if periods := problem.env.independent:
@@ -59,16 +62,19 @@ def score_run(
     return data | {"beaten_by": winners}, result
 
 
-def _screen_baselines(result: Result, source: EnvSource, agent: Agent, steps: int) -> None:
+def _screen(
+    result: Result, source: EnvSource, agent: Agent, baselines: Mapping[str, Actor], steps: int
+) -> None:
     """`steps` is what scoring the agent took, which bounds the work on each baseline."""
     problem, seed, most = source.problem, fresh_seed(), len(result.costs)
     few = min(most, max(_LEAST_SCREENED, int(_SCREENING_SHARE * steps / problem.horizon)))
     own = {few: play_on(seed, source, agent, few).costs}
-    for name, baseline in baselines_of(problem.env).items():
+    for name, baseline in baselines.items():
         before = source.env_steps
         row, costs = challenge(result, seed, source, own[few], name, baseline)
         count = min(most, steps * few // (source.env_steps - before))
-        if count > few and (row["difference"] > 0 or _alone_within_limit(row, result)):
+        ahead = row["difference"] > 0 and keeps(row, result.constraints)
+        if count > few and (ahead or _alone_within_limit(row, result)):
             if count not in own:
                 own[count] = play_on(seed, source, agent, count).costs
             row, costs = challenge(result, seed, source, own[count], name, baseline)

@@ -20,6 +20,7 @@ class Comparison(TypedDict):
     mean: float
     difference: float
     interval: list[float]
+    mean_difference: float
     winner: str  # "policy", "baseline" or "undecided"
     episodes: int
     constraints: list[float]  # its risk on each

@@ -69,21 +69,20 @@ class Pathwise(SimulatorLearner):
         self.rate = number("learner.rate", rate, "(0, inf)")
         self.updates, self.constant = whole("learner.updates", updates), constant
         self.most_steps = _MOST_STEPS * min(problem.scale, 4)
-        self.shares = problem.tail_shares
         policy.encoder.flatten_waves()
         self.optimizer = stepper_for(optimizer, Adam)(policy.network.parameters())
         self.multiplier = Multiplier(problem, _GAINS) if problem.constraints else None
-        self.register_buffer("units", torch.zeros(len(self.shares), dtype=torch.float64))
+        self.register_buffer("units", torch.zeros(len(problem.measures), dtype=torch.float64))
 
     def default_steps(self) -> int:
         horizon = self.problem.horizon
-        episodes = max(min(40_000 / horizon, 10_000), _IN_TAIL / min(self.shares))
+        episodes = max(min(40_000 / horizon, 10_000), _IN_TAIL / min(self.problem.tail_shares))
         return self.updates * int(min(episodes * horizon * self.problem.scale, self.most_steps / 2))
 
     def simulate(self, source: EnvSource, progress: float) -> Update:
         problem, policy, steps = self.problem, self.policy, self.steps
         # A short run does better with fewer batches than with ones that hardly show the tail.
-        enough = min(_IN_TAIL / min(self.shares), steps / 40 / problem.horizon)
+        enough = min(_IN_TAIL / min(problem.tail_shares), steps / 40 / problem.horizon)
         wanted = max(steps / self.updates / problem.horizon, enough)
         room = min(self.steps_left(progress), self.most_steps) / problem.horizon + 1
         count = max(2, int(min(wanted, room)))
@@ -99,7 +98,7 @@ class Pathwise(SimulatorLearner):
         recording = _Recording(policy, problem.discount)
 
         # Where only the tail has a gradient, find it first and replay it alone.
-        sparse = max(self.shares) < 0.4
+        sparse = max(problem.tail_shares) < 0.4
         with torch.set_grad_enabled(not sparse):
             played = source.unroll(recording, noise)
         totals = played.signals

@@ -47,10 +47,8 @@ class RegretLearner(SimulatorLearner):
 
     def agent(self) -> Agent:
         states, actions = self.recommended()
-        spaces = self.policy.observation_space, self.policy.action_space
         with torch.device("cpu"):
-            policy = Lookup(*spaces, self.policy.body, states, torch.from_numpy(actions))
-        policy.network.load_state_dict(self.policy.network.state_dict())
+            policy = Lookup(self.policy, states, torch.from_numpy(actions))
         return Agent(policy.to(self.problem.device), Plan(), self.problem.discount)
 
     def findings(self) -> dict[str, Any]:

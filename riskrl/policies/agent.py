@@ -115,11 +115,9 @@ class Agent(PolicyActor):
         spaces = space_from_data(data["observations"]), space_from_data(data["actions"])
         body, weights = body or build_body(data["body"]), data["weights"]
         with torch.random.fork_rng(devices=[]):
-            policy = (
-                Lookup(*spaces, body, weights["observations"], weights["actions"])
-                if "actions" in weights
-                else Policy(*spaces, data["head"], body, *data.get("memory", ()))
-            )
+            policy = Policy(*spaces, data["head"], body, *data.get("memory", ()))
+            if "actions" in weights:
+                policy = Lookup(policy, weights["observations"], weights["actions"])
         if "encoder.waves" in weights:
             policy.encoder.flatten_waves()
         policy.load_state_dict(policy.state_dict() | weights)  # formats 1 and 2 hold fewer

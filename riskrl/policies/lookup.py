@@ -1,10 +1,9 @@
 """A policy that looks its action up in a table."""
 
 import torch
-from gymnasium.spaces import Space
 from torch import Tensor
 
-from riskrl.policies.policy import Body, Policy
+from riskrl.policies.policy import Policy
 
 
 class Lookup(Policy):
@@ -13,10 +12,10 @@ class Lookup(Policy):
     observations: Tensor
     actions: Tensor
 
-    def __init__(
-        self, observations: Space, actions: Space, body: Body, states: Tensor, table: Tensor
-    ) -> None:
-        super().__init__(observations, actions, "softmax", body)
+    def __init__(self, like: Policy, states: Tensor, table: Tensor) -> None:
+        spaces = like.observation_space, like.action_space
+        super().__init__(*spaces, "softmax", like.body, like.signals)
+        self.network.load_state_dict(like.network.state_dict())
         self.register_buffer("observations", states.float())
         self.register_buffer("actions", table)
 

@@ -104,7 +104,7 @@ def _price_of_caution(result: dict[str, Any]) -> list[str]:
         return []
     if result["selected"] == neutral["name"]:
         return ["No cautious policy did better in trials, so this is the risk-neutral one."]
-    own, shown = result["sampled"], partial(figure, resolution=resolution(result))
+    shown = partial(figure, resolution=resolution(result))
     pairs = zip(neutral.get("constraints", ()), result["constraints"], strict=False)
     limited = "".join(f", {x + 0:.4g} on {measure_of(limit)}" for x, limit in pairs)
     return [
@@ -112,7 +112,7 @@ def _price_of_caution(result: dict[str, Any]) -> list[str]:
         f"{limited} and a mean of {shown(neutral['mean'])}.",
         f"Caution changed the risk by {neutral['difference'] + 0:+.4g} "
         f"({span(neutral['interval'], 4)}) and the mean by "
-        f"{own['mean'] - neutral['mean'] + 0:+.4g}.",
+        f"{neutral['mean_difference'] + 0:+.4g}.",
     ]
 
 

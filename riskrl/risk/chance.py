@@ -7,6 +7,7 @@ from torch import Tensor
 from riskrl.checks import number
 from riskrl.risk.base import Risk
 from riskrl.risk.distribution import expectation
+from riskrl.risk.moments import Variance
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,16 @@ class Chance(Risk):
         excess = costs - self.above
         if not self.window:
             return expectation(excess.sign().relu(), weights)
-        deviation = (costs - expectation(costs, weights, keepdim=True)).square()
-        width = self.window * expectation(deviation, weights, keepdim=True).detach().sqrt()
+        width = (
+            self.window * Variance().evaluate(costs.detach(), weights.detach()).sqrt()[..., None]
+        )
         return expectation((excess.relu() / width.clamp(min=1e-100)).clamp(max=1), weights)
 
     def axioms(self) -> set[str]:
         return set() if self.window else {"monotone"}
 
-    def exceedance(self) -> float:
-        return self.above
+    def exceedance(self) -> float | None:
+        return None if self.window else self.above
 
     def smoothed(self, count: int) -> Risk:
         return Chance(self.above, self.window or 2 * count ** (-1 / 3))

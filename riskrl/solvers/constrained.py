@@ -17,6 +17,7 @@ from torch import Tensor
 from riskrl.envs.table import Unsolvable
 from riskrl.problem import Problem
 from riskrl.risk.base import Risk
+from riskrl.solvers.mixture import best_mixture
 from riskrl.solvers.model import Model, Solution
 from riskrl.solvers.tree import Tree, unroll
 
@@ -25,10 +26,6 @@ _MOST_BOXES, _MOST_COLUMNS = 200, 100  # of thresholds; and new policies for one
 _PENALTY = 1e6  # on an excess over a limit, with all risks at a size of 1
 _TOLERANCE, _ROUNDING = 1e-7, 1e-8
 Box = list[tuple[float, float]]  # for each measure, a range of thresholds
-
-
-class Unreachable(Unsolvable):
-    """No policy keeps the limits."""
 
 
 def constrained_optimum(model: Model, problem: Problem) -> Solution:
@@ -49,7 +46,7 @@ def constrained_optimum(model: Model, problem: Problem) -> Solution:
     floor = search.run()
     if search.excess(search.best).max() > _ROUNDING:
         least = " and ".join(f"{x:.6g}" for x in search.best[1:])
-        raise Unreachable(f"no policy keeps the limits, and the nearest reaches {least}")
+        raise Unsolvable(f"no policy keeps the limits, and the nearest reaches {least}")
     error = max(search.best[0] - floor * search.sizes[0], 0)
     return Solution(float(search.best[0]), float(error) + model.truncation)
 
@@ -91,9 +88,9 @@ class _Search:
         self.sizes = np.maximum(risks, np.abs(np.append(0, self.limits)))
         self.sizes[self.sizes == 0] = 1
         order, boxes, floor = count(1), [(-math.inf, 0, whole)], math.inf
-        while (
-            boxes and boxes[0][0] < self.value - self._tolerance and next(order) < 3 * _MOST_BOXES
-        ):
+        for _ in range(_MOST_BOXES):
+            if not boxes or boxes[0][0] >= self.value - self._tolerance:
+                break
             box = heapq.heappop(boxes)[2]
             # Tangents lie below the losses, and with them a score is least at an end of its range.
             bound = min(self._solve(self._scores(box, at)) for at in product(*map(set, box)))
@@ -139,19 +136,11 @@ class _Search:
 
     def _solve(self, scores: list[Tensor]) -> float:
         """A lower bound on the scaled optimum under these scores. It is exact unless it is high."""
-        from scipy.optimize import linprog  # SciPy loads slowly
-
         bound, limits, size = -math.inf, self.limits / self.sizes[1:], len(self.limits)
         for _ in range(_MOST_COLUMNS):
             pairs = zip(self.columns, scores, self.sizes, strict=True)
             rows = np.array([(torch.stack(c) @ s).numpy() / unit for c, s, unit in pairs])
-            found = linprog(
-                np.append(rows[0], [_PENALTY] * size),
-                np.hstack([rows[1:], -np.eye(size)]),
-                limits,
-                [[1] * rows.shape[1] + [0] * size],
-                [1],
-            )
+            found = best_mixture(rows[0], rows[1:], limits, _PENALTY)
             if not found.success:
                 raise Unsolvable("the measures' values span too many orders of magnitude")
             self._consider(found.x[:-size].clip(0))

@@ -34,9 +34,13 @@ _VISITS = 4  # steps for each state, by which an episode without a limit should 
 _SETTLED = 1e-7  # the relative change in a value that a doubled limit may make
 
 
+def has_one_signal(problem: Problem, agent: Agent) -> bool:
+    return len({*problem.signals, *agent.signals}) == 1
+
+
 def distribution(problem: Problem, agent: Agent) -> Distribution:
     """Of the agent's total cost."""
-    if len({*problem.signals, *agent.signals}) > 1:
+    if not has_one_signal(problem, agent):
         raise NotFinite("an exact distribution follows one signal, and this agent needs several")
     if arms := _arms(problem):
         zero, shares = torch.zeros(1, dtype=torch.float64), torch.tensor(agent.plan.shares).double()

@@ -1,7 +1,6 @@
 """Meeting constraints closely, by tossing a coin among several plans of one policy."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
@@ -19,17 +18,20 @@ from riskrl.problem import Problem
 from riskrl.risk.base import Risk
 from riskrl.risk.influence import influence
 from riskrl.seeding import fresh_seed
+from riskrl.solvers.mixture import best_mixture
 from riskrl.training.trials import trial
 
 _SCREENING = 0.25  # of the steps, in which every plan is played
-_ROUNDS, _HOPEFUL_ROUNDS, _SEARCHING_ROUNDS = 10, 8, 6  # after that: in all, and the first ones
+_ROUNDS, _OPEN_ROUNDS, _SEARCHING_ROUNDS = 10, 8, 6  # after that: in all, and the first ones
+_RIVAL_ROUNDS = 4  # in which the second best policy plays too
 _SEARCH, _NEWCOMERS = 0.4, 0.12  # a searching round's share of the steps, and of the first plans
+_NEWCOMER_TAIL = 16  # episodes in the tail; with fewer, the luckiest newcomer would lead
+_OWN_SHARE = 0.25  # of the episodes to come: what a plan of the best mix can expect
 # Standard errors kept clear of a limit, beyond the reach of the final interval: for the luck of the
 # final episodes, and of these.
 _FRESH_MARGIN, _TRIAL_MARGIN = 1.3, 2.0
-_HOPE = 1.0  # standard errors taken off each risk of a plan that may be best
 _ITERATIONS = 4
-_PENALTY = 1e4  # on the largest excess, with the objective and the risks at a size of 1
+_PENALTY = 1e4  # on an excess, with the objective and the risks at a size of 1
 _BINS = 400  # of each kind: even ones, and geometric ones from the top
 _LEAST_SHARE, _SLACK, _ROUNDING = 1e-4, 0.1, 1e-9
 
@@ -66,43 +68,48 @@ def best_within_limits(
 ) -> Agent:
     """The best mix that should be confirmed to keep the limits; if there is none, the safest.
 
-    Each round plays the plans of that mix, and at first those of the most hopeful one, and new
-    contexts nearby.
+    The first rounds play the mix that would be best if the episodes to come bore out the
+    estimates, and new contexts nearby. The last ones play the best that is already sure.
     """
     problem = source.problem
     empty = torch.zeros(len(problem.signals), 0, dtype=torch.float64, device="cpu")
     plans, fresh = [_Trials(agent, empty) for agent in agents], default_episodes(problem, length)
-    mixes: dict[object, tuple[_Mix, _Mix]] = {}
 
-    def play(*groups: tuple[list[int], float]) -> None:
-        """Each group of plans for its share of the steps."""
-        for group, share in groups:
-            rows = trial(source, [plans[i].agent for i in group], share * steps)
-            for i, totals in zip(group, rows, strict=True):
-                plans[i].add(totals, problem.measures)
-        for policy in dict.fromkeys(plans[i].agent.policy for group, _ in groups for i in group):
+    def play(group: Sequence[int], share: float) -> None:
+        rows = trial(source, [plans[i].agent for i in group], share * steps)
+        for i, totals in zip(group, rows, strict=True):
+            plans[i].add(totals, problem.measures)
+
+    def ranked(to_come: float = 0) -> list[_Mix]:
+        """Each policy's best mix."""
+        mixes, sizes = [], _sizes(plans)
+        for policy in dict.fromkeys(x.agent.policy for x in plans):
             own = {i: x for i, x in enumerate(plans) if x.agent.policy is policy}
-            mixer = _Mixer(problem, own, fresh, _sizes(plans))
-            mixes[policy] = mixer.best(hopeful=False), mixer.best(hopeful=True)
+            mixes.append(_Mixer(problem, own, sizes, fresh, to_come).best())
+        return sorted(mixes, key=lambda x: x[:2])
 
-    play((list(range(len(plans))), _SCREENING))
+    play(range(len(plans)), _SCREENING)
     share = (1 - _SCREENING) / _ROUNDS
+    episodes = share * steps / length  # of a round
+    affordable = _SEARCH * episodes * min(problem.tail_shares) / _NEWCOMER_TAIL
+    count = max(1, int(min(affordable, _NEWCOMERS * len(agents))))
     for round_ in range(_ROUNDS):
-        columns = zip(*mixes.values(), strict=True)
-        sure, hopeful = (min(column, key=lambda x: x[:2]) for column in columns)
-        chosen = list(sure.shares | (hopeful.shares if round_ < _HOPEFUL_ROUNDS else {}))
-        count = math.ceil(_NEWCOMERS * len(agents))
-        if sure.excess > 0:  # a plan may only lack the episodes to show that it is safe
-            excess = _excess(problem, plans, _sizes(plans))
-            safest = np.argsort(excess, kind="stable")[:count]
-            chosen = list(dict.fromkeys(chosen + safest[excess[safest] <= 0].tolist()))
-        if new := _nearby(_mixed(plans, sure), agents, count * (round_ < _SEARCHING_ROUNDS)):
-            plans += [_Trials(agent, empty) for agent in new]
-            numbers = list(range(len(plans) - count, len(plans)))
-            play((chosen, share * (1 - _SEARCH)), (numbers, share * _SEARCH))
+        chosen, new = {}, []
+        if round_ < _OPEN_ROUNDS:
+            likely, *others = ranked(_OWN_SHARE * (_ROUNDS - round_) * episodes)
+            chosen = likely.shares | (others[0].shares if others and round_ < _RIVAL_ROUNDS else {})
+        if round_ < _SEARCHING_ROUNDS:
+            new = _nearby(_mixed(plans, likely), agents, count)
         else:
-            play((chosen, share))
-    return _mixed(plans, min((sure for sure, _ in mixes.values()), key=lambda x: x[:2]))
+            chosen = chosen | (sure := ranked()[0]).shares
+            if sure.excess > 0:  # a plan may only lack the episodes to show that it is safe
+                excess = _excess(problem, plans, _sizes(plans))
+                chosen[int(np.lexsort([[-x.risks[0] for x in plans], excess])[0])] = 0
+        play(list(chosen), share * (1 - _SEARCH * bool(new)))
+        if new:
+            plans += [_Trials(agent, empty) for agent in new]
+            play(range(len(plans) - count, len(plans)), share * _SEARCH)
+    return _mixed(plans, ranked()[0])
 
 
 def _sizes(plans: list[_Trials]) -> np.ndarray:
@@ -139,11 +146,17 @@ def _nearby(mixed: Agent, agents: list[Agent], count: int) -> list[Agent]:
 class _Mixer:
     """Sequential linear programming: a risk's tangent in the shares is its influence function.
 
-    For a risk that is concave in the shares, as CVaR is, the tangent is an upper bound.
+    For a risk that is concave in the shares, as CVaR is, the tangent is an upper bound. The
+    margins are those that would remain after `to_come` more episodes of each plan.
     """
 
     def __init__(
-        self, problem: Problem, plans: dict[int, _Trials], fresh: int, sizes: np.ndarray
+        self,
+        problem: Problem,
+        plans: dict[int, _Trials],
+        sizes: np.ndarray,
+        fresh: int,
+        to_come: float,
     ) -> None:
         self.measures, self.numbers, self.sizes = problem.measures, list(plans), sizes
         self.limits = np.array([x.limit for x in problem.constraints])
@@ -151,25 +164,26 @@ class _Mixer:
         self.weights = torch.cat([x.weights for x in plans.values()])
         self.owner = torch.repeat_interleave(torch.tensor([len(x.weights) for x in plans.values()]))
         self.counts = np.array([x.totals.shape[1] for x in plans.values()])
+        self.to_come = to_come
         reach = NormalDist().inv_cdf((1 + joint_level(0.95, len(self.limits))) / 2)
         self.fresh_margin = (reach + _FRESH_MARGIN) / fresh**0.5
         self.own = np.array([x.risks for x in plans.values()]).T
         self.first = np.lexsort([self.own[0], _excess(problem, plans.values(), sizes).clip(0)])[0]
 
-    def best(self, hopeful: bool) -> _Mix:
+    def best(self) -> _Mix:
         """From two starts: the best plan alone, and the best mix if risks were linear."""
         alone = np.eye(len(self.numbers))[self.first]
         found = []
         for shares in (alone, self._programme(self.own)):
             for _ in range(_ITERATIONS):
-                rows, margins = self._tangents(shares, hopeful)
+                rows, margins = self._tangents(shares)
                 found.append(self._judged(shares, rows, margins))
                 shares, before = self._programme(rows + margins), shares
                 if np.abs(shares - before).max() < _LEAST_SHARE:
                     break
         return min(found, key=lambda x: x[:2])
 
-    def _tangents(self, shares: np.ndarray, hopeful: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _tangents(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """[measures, plans] risks by the tangents at these shares, and margins to add to them."""
         weights, rows, squares = self.weights * torch.from_numpy(shares)[self.owner], [], []
         for risk, bins in zip(self.measures, self.bins, strict=True):
@@ -178,10 +192,10 @@ class _Mixer:
             mean, square = (self.owner.bincount(self.weights * slopes**k).numpy() for k in (1, 2))
             rows.append(float(risk(bins, weights)) + mean)
             # A few episodes may all miss the tail, so each plan is charged one of the worst seen.
-            unseen = (float(slopes.max()) - mean) ** 2 / self.counts * (not hopeful)
+            unseen = (float(slopes.max()) - mean) ** 2 / self.counts
             squares.append([square, (square - mean**2).clip(0) + unseen])
         square, variance = np.array(squares).transpose(1, 0, 2)
-        margins = np.sqrt(variance / self.counts) * (-_HOPE if hopeful else _TRIAL_MARGIN)
+        margins = np.sqrt(variance / (self.counts + self.to_come)) * _TRIAL_MARGIN
         margins[1:] += self.fresh_margin * np.sqrt(square[1:] @ shares)[:, None]
         return np.array(rows), margins
 
@@ -195,19 +209,10 @@ class _Mixer:
 
     def _programme(self, rows: np.ndarray) -> np.ndarray:
         """The shares with the least first row that keep the others within the limits."""
-        from scipy.optimize import linprog  # SciPy loads slowly
-
         gaps = rows - np.append(rows[0].min(), self.limits)[:, None]
         gaps = gaps / np.median(np.abs(gaps), 1, keepdims=True).clip(
             1e-6 * np.abs(gaps).max(1, keepdims=True) + 1e-300
         )
-        count = rows.shape[1]
-        shares = linprog(
-            np.append(gaps[0], _PENALTY),
-            np.column_stack([gaps[1:], -np.ones(len(self.limits))]),
-            np.zeros(len(self.limits)),
-            [[1] * count + [0]],
-            [1],
-        ).x[:count]
+        shares = best_mixture(gaps[0], gaps[1:], 0 * self.limits, _PENALTY).x[: rows.shape[1]]
         shares = shares * (shares > _LEAST_SHARE)
         return shares / shares.sum()

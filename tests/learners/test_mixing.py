@@ -55,3 +55,13 @@ def test_out_of_reach_the_safest_plan_is_kept():
     plans = {0: (5.0, 0.3, 0.0), 1: (0.0, 0.2, 0.0), 10: (9.0, 0.25, 0.0)}
     limits = [Constraint(Mean(), 0.1, "wear"), Constraint(Mean(), 1, "heat")]
     assert mixed(limits, plans) == {1: 1}
+
+
+def test_a_plan_near_the_limit_gets_the_episodes_to_show_that_it_is_safe():
+    # After the first few episodes, only the worthless plans are surely within the limit.
+    plans = dict.fromkeys(range(20), (0.0, 0.0, 0.0)) | {20: (5.0, 0.05, 0.0)}
+    plans |= {number: (5 + number / 50, 0.09 + number / 1000, 0.0) for number in range(21, 40)}
+    limits = [Constraint(Mean(), 0.1, "wear"), Constraint(Mean(), 1, "heat")]
+    shares = mixed(limits, plans, 3000)
+    assert sum(share * plans[number][1] for number, share in shares.items()) < 0.1
+    assert sum(share * plans[number][0] for number, share in shares.items()) > 3

@@ -63,7 +63,8 @@ class CautiousBranch(Branch):
 
     def entropy_weight(self, progress: float) -> float:
         """Against the usual advantage: their root mean square is mostly that of rare disasters."""
-        return float(self.typical) * (1 - progress)
+        refining = self.problem.constraints and not (self.seeking or self.warm)
+        return (tuning.REFINING_ENTROPY if refining else 1) * float(self.typical) * (1 - progress)
 
     def continue_from(self, other: Branch) -> None:
         """Take its networks, and explore again."""
@@ -94,10 +95,11 @@ class CautiousBranch(Branch):
 
     def steer(self, batch: Batch, progress: float) -> Candidate | None:
         """Move the multipliers. Returns the policy, the first time that it keeps the limits."""
-        multiplier, totals = self.objective.multiplier, batch.totals(self.problem.discount)
-        if not multiplier or self._exploring == totals.shape[1]:
+        multiplier = self.objective.multiplier
+        if not multiplier or self._exploring == len(batch.final_obs):
             return None
-        if not (self.objective.steer(totals[:, self._exploring :], progress) and self.seeking):
+        greedy = batch.totals(self.problem.discount)[:, self._exploring :]
+        if not (self.objective.steer(greedy, progress) and self.seeking):
             return None
         safe = self.candidate()
         self.seeking.fill_(False)

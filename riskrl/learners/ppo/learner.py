@@ -131,7 +131,9 @@ class PPO(Learner):
         in_tail, (least, most) = tuning.TRIAL_TAIL, tuning.GYM_TRIALS
         if self.problem.constraints:  # their margins shrink with the root of this number
             in_tail, (least, most) = tuning.LIMITED_TRIAL_TAIL, tuning.LIMITED_GYM_TRIALS
-        wanted = in_tail * float(self.size.length) / min(self.problem.tail_shares)
+        wanted = min(
+            in_tail * float(self.size.length) / min(self.problem.tail_shares), tuning.MOST_WANTED
+        )
         return min(max(wanted, least * self.steps), most * self.steps)
 
     def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
@@ -163,9 +165,8 @@ class PPO(Learner):
 
 def _share_of_steps(problem: Problem, warm: bool) -> float:
     """Of a cautious branch, for each step of the mean's."""
-    learnt = 1 - tuning.GREEDY_SHARE * bool(problem.constraints)
-    if warm:
-        return tuning.WARM_STEPS / learnt
+    share = tuning.WARM_STEPS if warm else tuning.COLD_STEPS
+    if not problem.env.branches:  # its steps are few, so the greedy episodes come on top
+        return share / (1 - tuning.GREEDY_SHARE * bool(problem.constraints))
     # Short episodes of a tensor env are cheap, and their fine boundaries take many to learn.
-    cheap = problem.env.branches and is_short(problem)
-    return tuning.SHORT_COLD_STEPS if cheap else tuning.COLD_STEPS / learnt
+    return tuning.SHORT_COLD_STEPS if is_short(problem) and not warm else share

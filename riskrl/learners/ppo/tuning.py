@@ -3,13 +3,14 @@
 # The steps of the cautious branches, for each step of the mean's.
 COLD_STEPS, WARM_STEPS = 0.8, 0.4
 SHORT_HORIZON, SHORT_COLD_STEPS = 12, 1.6  # on a tensor env with episodes of at most that
-GREEDY_SHARE = 1 / 3  # of their episodes under constraints; they only steer, and come on top
+GREEDY_SHARE = 1 / 3  # of their episodes under constraints; they only steer
 
 # The trials' steps, for each step of training.
 TENSOR_TRIALS, MOST_TRIAL_STEPS = 0.8, 60_000_000
 GYM_TRIALS = (0.2, 0.25)  # the least, and the most
 TRIAL_TAIL = 60  # the episodes in the tail that are wanted
-LIMITED_TRIAL_TAIL, LIMITED_GYM_TRIALS = 700, (0.5, 0.9)  # the same under constraints
+LIMITED_TRIAL_TAIL, LIMITED_GYM_TRIALS = 1400, (0.5, 1.7)  # the same under constraints
+MOST_WANTED = 3_000_000  # steps for those episodes, on a Gymnasium env
 
 # Every branch.
 SHORT_EPISODE = 6  # steps; within so few, the critic's errors cannot pile up
@@ -49,8 +50,9 @@ EPISODE_PRIORITY = 1.0  # the gain in priority for each spread that a total is a
 LEARNT_SHARE = 0.5  # of the replayed steps, drawn by the size of their advantage
 PRIORITY_FLOORS = (0.5, 0.1)  # of a step: in proportion to its weight, and flat
 
-# the level of the cold one's multipliers, until it first keeps the limits and after that,
+# the cold one's multipliers, until it first keeps the limits and after that,
 SAFE_LEVEL, FREE_LEVEL = 5.0, 0.5
+REFINING_ENTROPY = 0.25  # of its bonus, after that: exploration itself breaks limits
 
 # and their policy.
 EARLY = 0.03  # the share of the cold branch's steps at which a copy is kept
