@@ -34,6 +34,11 @@ def without_plots(request, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def with_a_short_log(monkeypatch):
+    monkeypatch.setattr("riskrl.training.trainer._LOG_POINTS", 20)
+
+
+@pytest.fixture(autouse=True)
 def without_waiting_for_the_disk(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
 

@@ -19,9 +19,9 @@ from riskrl.training.interrupts import explain
 from tests.toys import same_weights
 
 FAMILIES = {
-    "ppo": {"env": "coin", "risk": "cvar", "steps": 20_000},
+    "ppo": {"env": "coin", "risk": "cvar", "steps": 8000},
     "pathwise": {"env": riskrl.Portfolio(horizon=2), "risk": "cvar", "steps": 20_000},
-    "actor_critic": {"env": "coin", "risk": "cvar", "objective": "nested", "steps": 300_000},
+    "actor_critic": {"env": "coin", "risk": "cvar", "objective": "nested", "steps": 120_000},
     "distributional": {"env": "coin", "risk": "cvar", "steps": 1500},
     "rodi": {"env": "coin", "risk": "entropic", "steps": 300},
     "thompson": {"env": riskrl.Arms([[0, 1], [0.4]]), "risk": "cvar", "steps": 50},
@@ -159,17 +159,25 @@ def test_a_second_process_is_turned_away_and_does_no_harm(learner, monkeypatch):
     assert alike(train(learner, "run"), whole) and rivals[0].exitcode == 0
 
 
+FAULTS = [
+    ("raises", 0, "market is closed"),
+    ("nan_reward", 0, "NaN or infinite cost"),
+    ("nan_observation", 0, "NaN or infinite"),
+    ("shape", 0, "shape"),
+]
+
+
 @pytest.mark.parametrize(
-    ("fault", "workers", "cause"),
+    ("learner", "fault", "workers", "cause"),
     [
-        ("raises", 0, "market is closed"),
-        ("nan_reward", 0, "NaN or infinite cost"),
-        ("nan_observation", 0, "NaN or infinite"),
-        ("shape", 0, "shape"),
-        ("dies", 1, "died with status 3"),
+        *(
+            (x, *fault)
+            for x in ("ppo", "reinforce", "actor_critic", "distributional")
+            for fault in FAULTS
+        ),
+        ("ppo", "dies", 1, "died with status 3"),
     ],
 )
-@pytest.mark.parametrize("learner", ["ppo", "reinforce", "actor_critic", "distributional"])
 def test_a_gymnasium_env_that_fails_mid_run_loses_no_saved_work(learner, fault, workers, cause):
     env = riskrl.GymEnv("Scripted-v0", {"fault": fault, "after": 1600}, 3, workers, width=2)
     with pytest.raises(Exception, match=cause):

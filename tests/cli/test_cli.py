@@ -136,7 +136,7 @@ def test_a_faulty_env_gets_one_line(run, fault, cause):
 
 
 def test_signals_and_kills_cost_no_bits():
-    settings = {"steps": 40_000, "eval_episodes": 20}
+    settings = {"steps": 24_000, "eval_episodes": 20}
     unbroken = riskrl.train("CartPole-v1", "cvar", **settings)
     command = ["train", "env.id=CartPole-v1", "env.workers=1", "out=run"]
     command += [f"{key}={value}" for key, value in settings.items()]

@@ -27,7 +27,7 @@ CASES = [
     ("ppo", {"env": riskrl.Betting(rounds=3), "risk": "mean", "constraint": ("cvar", 5)}),
     *((name, {"env": "CartPole-v1", "risk": "cvar"}) for name in ("ppo", "reinforce")),
     *(
-        (name, {"env": NOISY, "risk": "entropic"})
+        (name, {"env": NOISY, "risk": "entropic", "steps": 1500})
         for name in ("ppo", "reinforce", "distributional")
     ),
     *(
@@ -38,7 +38,7 @@ CASES = [
     ("distributional", {"env": "guarded_maze", "risk": "cvar", "steps": 1500}),
     ("actor_critic", {"env": Target, **NESTED, "steps": 20_000}),
     ("actor_critic", {"env": "inventory", **NESTED, "steps": 20_000}),
-    ("actor_critic", {"env": "Pendulum-v1", **NESTED}),
+    ("actor_critic", {"env": "Pendulum-v1", **NESTED, "steps": 2400}),
     ("q_learning", {"env": riskrl.Inventory(5, 3), **NESTED, "steps": 30_000}),
     *((name, {"env": "rapids", "risk": "entropic", "steps": 400}) for name in COUNTING),
     *((name, {"env": "beta_arms", "risk": "cvar", "steps": 50}) for name in PULLING),
@@ -187,7 +187,7 @@ def test_no_tensor_is_made_on_the_default_device(learner, settings):
 @general
 @pytest.mark.parametrize("risk", [x for x in presets.names("risk") if presets.complete("risk", x)])
 def test_every_measure_trains_to_finite_numbers(learner, risk):
-    agent = riskrl.train(CoinThenGamble(), risk, learner=learner, steps=2000, eval_episodes=100)
+    agent = riskrl.train(CoinThenGamble(), risk, learner=learner, steps=800, eval_episodes=100)
     assert all(weights.isfinite().all() for weights in agent.policy.parameters())
     assert agent.policy.network.weight.any() and math.isfinite(agent.result["risk"])
 

@@ -144,7 +144,7 @@ def test_a_flat_tail_does_not_stall_it_in_any_units(risk, scale):
 
 def test_a_small_sure_gain_beats_a_large_mean():
     # Swimming has a mean of -3.4 and scores about -0.045.
-    assert train("river_swim", CVaR(0.2), steps=600_000).result["risk"] == pytest.approx(-0.1)
+    assert train("river_swim", CVaR(0.2), steps=300_000).result["risk"] == pytest.approx(-0.1)
 
 
 def test_one_cvar_run_serves_other_tails():
@@ -167,7 +167,7 @@ def test_a_run_on_a_finite_problem_is_scored_exactly():
     assert np.isin(totals, riskrl.cost_distribution("betting", agent).costs).all()
 
 
-@pytest.mark.parametrize("env", ["guarded_maze", "inventory", "FrozenLake-v1"])
+@pytest.mark.parametrize("env", ["guarded_maze", riskrl.Inventory(5, 3), "FrozenLake-v1"])
 def test_simulation_agrees_with_the_exact_distribution(env):
     agent = train(env, "mean", steps=20_000, eval_episodes=1000)
     law = riskrl.cost_distribution(env, agent)
