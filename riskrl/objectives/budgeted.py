@@ -104,7 +104,7 @@ class BudgetedObjective(nn.Module):
         return self.greedy.full and all(x.value + _SURE * x.error <= limit for x, limit in found)
 
     @torch.no_grad()
-    def aim(self, batch: Batch, values: Values, lead: float = 0.0) -> None:
+    def aim(self, batch: Batch, values: Values, progress: float, lead: float = 0.0) -> None:
         """Move each threshold towards the best, by the critic's `values`. A `lead` favours tight
         ones for the objective."""
         obs = batch.obs[batch.starts[:_FIRST_STATES]]
@@ -123,7 +123,17 @@ class BudgetedObjective(nn.Module):
                     self._duals(index, contexts, risks) if self.multiplier else risks(contexts)[0]
                 )
                 scores = scores + (index == 0) * lead * term.loss.cash * grid
-                term.budgets.move_towards(grid[scores.argmin()])
+                if index and self.constraints[index - 1].risk.monotone:
+                    scores = scores.masked_fill(self._hopeless(index, grid), math.inf)
+                # The duals are noisy, so a falling pace averages them (Robbins and Monro, 1951).
+                pace = 1 - progress if self.multiplier else 1.0
+                term.budgets.move_towards(grid[scores.argmin()], pace)
+
+    def _hopeless(self, index: int, thresholds: Tensor) -> Tensor:
+        """Those at which even the best total seen would break the limit, unless all are such."""
+        term, limit = self.terms[index], self.constraints[index - 1].limit
+        over = term.loss.cash * thresholds + term.loss(term.budgets.ends[0] - thresholds) > limit
+        return over & ~over.all()
 
     def _duals(self, index: int, contexts: Tensor, risks: Callable[[Tensor], Tensor]) -> Tensor:
         """The best objective within the limits under each context, by its Lagrangian dual.

@@ -56,5 +56,5 @@ class Budgets(nn.Module):
         self.ends.copy_(torch.stack([shrunk[0].minimum(seen[0]), shrunk[1].maximum(seen[1])]))
         self.batches += 1
 
-    def move_towards(self, budget: Tensor) -> None:
-        self.centre.lerp_(budget, _CENTRE_PACE if self.batches > 1 else 1.0)
+    def move_towards(self, budget: Tensor, pace: float = 1.0) -> None:
+        self.centre.lerp_(budget, pace * _CENTRE_PACE if self.batches > 1 else 1.0)

@@ -33,8 +33,8 @@ def frontier_table(sweep: dict[str, Any]) -> list[list[str]]:
     for group in sweep["groups"]:
         best = group["optimum"]
         gap = best is not None and round(group["risk"][0] - best, 12)
-        kept = not any(limit["verdicts"]["violated"] for limit in group["limits"])
-        exact = ["", ""] if best is None else [f"{best + 0:.5g}", f"{gap + 0:.3g}" * kept]
+        within = not any(limit["verdicts"]["violated"] for limit in group["limits"])
+        exact = ["", ""] if best is None else [f"{best + 0:.5g}", f"{gap + 0:.3g}" * within]
         scores = [_shown(group["risk"]), _shown(group["mean"]), *exact, _shown(group["regret"])]
         scores.append("; ".join(_shown(limit["risk"]) for limit in group["limits"]))
         verdicts = (

@@ -103,8 +103,8 @@ def best_within_limits(
         else:
             chosen = chosen | (sure := ranked()[0]).shares
             if sure.excess > 0:  # a plan may only lack the episodes to show that it is safe
-                excess = _excess(problem, plans, _sizes(plans))
-                chosen[int(np.lexsort([[-x.risks[0] for x in plans], excess])[0])] = 0
+                gains = np.array([-x.risks[0] for x in plans])
+                chosen[int(np.lexsort([gains, _excess(problem, plans, _sizes(plans))])[0])] = 0
         play(list(chosen), share * (1 - _SEARCH * bool(new)))
         if new:
             plans += [_Trials(agent, empty) for agent in new]
@@ -131,15 +131,17 @@ def _mixed(plans: list[_Trials], mix: _Mix) -> Agent:
 
 def _nearby(mixed: Agent, agents: list[Agent], count: int) -> list[Agent]:
     """Random contexts around those of a mix. Risk is concave in a mixture, so one context between
-    its plans often beats the coin. The noise is half the spacing of the first `agents`."""
+    its plans often beats the coin. The noise's scale is log-uniform, between half the least and
+    half the median distance of the first `agents` from the very first."""
     tried = np.array([x.plan.contexts[0] for x in agents if x.policy is mixed.policy])
     if len(tried) == 1:
         return []
     gaps = np.abs(tried - tried[0])
-    spacing = np.where(gaps > 0, gaps, gaps.max(0)).min(0)
+    least, usual = np.nanquantile(np.where((gaps > 0) | ~gaps.any(0), gaps, np.nan), (0, 0.5), 0)
     rng, contexts = np.random.default_rng(fresh_seed()), np.array(mixed.plan.contexts)
     centres = rng.dirichlet(len(contexts) * np.sqrt(mixed.plan.shares), count) @ contexts
-    drawn = rng.normal(centres, spacing / 2).tolist()
+    power = rng.random((count, 1))
+    drawn = rng.normal(centres, least**power * usual ** (1 - power) / 2).tolist()
     return [Agent(mixed.policy, Plan([context]), mixed.discount) for context in drawn]
 
 

@@ -115,7 +115,7 @@ class CautiousBranch(Branch):
                 metrics = self._sweep(*_by_surprise(rows), progress)
             _bound_noise(self.policy.head, progress)
         # The critic smooths over the kinks of a short episode, and so underrates tight budgets.
-        objective.aim(batch, self._first_values, tuning.LEAD * is_short(self.problem))
+        objective.aim(batch, self._first_values, progress, tuning.LEAD * is_short(self.problem))
         return metrics | objective.metrics()
 
     @torch.no_grad()

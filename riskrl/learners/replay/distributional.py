@@ -72,7 +72,7 @@ class Distributional(Learner):
         self.quantiles.fit_actions(steps, settled)
         for _ in range(max(1, round(self.reuse * len(batch) / (_MINIBATCHES * MINIBATCH)))):
             self._learn(progress, self.rate * (1 - progress))
-        objective.aim(batch, self._first_values)
+        objective.aim(batch, self._first_values, progress)
         return {"critic/unit": self.quantiles.unit.item()} | objective.metrics()
 
     def agent(self) -> Agent:
