@@ -232,7 +232,9 @@ def test_neither_a_large_offset_nor_a_late_cue_hides_what_matters(learner, steps
 def test_a_multiplier_sees_the_variance_of_long_episodes():
     limits = (riskrl.Constraint(riskrl.Variance(), 100),)
     objective = BudgetedObjective(Problem(Steady(), Mean(), constraints=limits))
-    assert not any(objective.steer(x.expand(2, 1), 0.3) for x in 47 * torch.randn(30).double())
+    assert not any(
+        objective.multiplier.steer(x.expand(2, 1), 0.3) for x in 47 * torch.randn(30).double()
+    )
     assert objective.multiplier.levels > 1
 
 

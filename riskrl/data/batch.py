@@ -63,6 +63,13 @@ class Batch:
     def next_obs(self) -> Tensor:
         return self.obs.roll(-1, 0).index_put((self.last,), self.final_obs)
 
+    def first(self, episodes: int) -> "Batch":
+        rows = slice(int((self.episode < episodes).sum()))
+        columns = self.obs, self.action, self.cost, self.terminated, self.truncated
+        obs, action, cost, terminated, truncated = (column[rows] for column in columns)
+        extras = {name: column[rows] for name, column in self.extras.items()}
+        return Batch(obs, action, cost, terminated, truncated, self.final_obs[:episodes], extras)
+
     def cost_so_far(self, discount: float) -> Tensor:
         """[steps, signals] the discounted costs of the episode's earlier steps."""
         paid = self._discounted(discount)

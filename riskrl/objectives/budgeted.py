@@ -12,10 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from riskrl.data.batch import Batch
-from riskrl.evaluation.bounds.estimates import estimate
 from riskrl.objectives.budgets import Budgets
-from riskrl.objectives.multiplier import Multiplier
-from riskrl.objectives.recent import Recent
+from riskrl.objectives.steering import SteeredMultiplier
 from riskrl.objectives.term import GRID, Term
 from riskrl.policies.actor import Plan
 from riskrl.problem import Problem
@@ -29,10 +27,7 @@ _PLANS, _OTHER_BUDGETS = 32, 10
 
 # Under constraints.
 _LEVEL_SPREAD = 0.3  # of a multiplier's level among episodes
-_GAINS = 0.3, 0.25  # proportional and integral, for a violation of its root mean square
-_PACE = 0.15  # of the violations' running moments, per batch
-_LEAST_EPISODES, _LEAST_IN_TAIL = 20, 4  # on which a violation is measured
-_SURE = 2.0  # standard errors within a limit
+_GAINS = 0.3, 0.25  # proportional and integral
 _TILTS, _TILT_PRICE = (0.0, -1.0, 1.0), 3.0  # of a level, while a constraint's budget is sought
 # Added to all levels in the trials: under the best budgets, and under so many others.
 _LEVEL_TRIALS, _OTHER_LEVEL_TRIALS, _LIMITED = (0, 4, 0.7, -0.7, 1.5, -1.5), (0, 1.5, -1), 6
@@ -41,19 +36,13 @@ _LEVEL_TRIALS, _OTHER_LEVEL_TRIALS, _LIMITED = (0, 4, 0.7, -0.7, 1.5, -1.5), (0,
 class BudgetedObjective(nn.Module):
     """The loss is the Lagrangian: a weighted sum of the `terms`, the objective's first."""
 
-    moments: Tensor  # the running mean and mean square of each constraint's violation
-
     def __init__(self, problem: Problem, uniform: float = 0.0) -> None:
         super().__init__()
         self.constraints, self.remembered = problem.constraints, problem.remembered
         self.terms = [Term(risk, uniform) for risk in problem.measures]
         self.stored = nn.ModuleList(self.terms)
         self.budgets = [self.terms[i].budgets for i in self.remembered]
-        self.multiplier = Multiplier(problem, _GAINS) if self.constraints else None
-        if self.multiplier:
-            count = max(_LEAST_EPISODES, _LEAST_IN_TAIL / min(problem.tail_shares[1:]))
-            self.greedy = Recent(len(self.constraints), math.ceil(count))
-            self.register_buffer("moments", torch.zeros(2, len(self.constraints)).double())
+        self.multiplier = SteeredMultiplier(problem, _GAINS) if self.constraints else None
 
     @property
     def centre(self) -> Tensor:
@@ -89,19 +78,6 @@ class BudgetedObjective(nn.Module):
             term.observe(budgets, row)
         if self.multiplier:
             self.multiplier.fit(totals)
-
-    def steer(self, totals: Tensor, progress: float) -> bool:
-        """Move the multipliers by greedy episodes. Returns whether those surely keep all limits."""
-        assert self.multiplier
-        rows = max(totals[1:], self.greedy.add(totals[1:]), key=lambda x: x.shape[1])
-        found = [
-            (estimate(x.risk, row), x.limit) for x, row in zip(self.constraints, rows, strict=True)
-        ]
-        violation = rows.new_tensor([x.value - limit for x, limit in found])
-        pace = _PACE if self.moments.any() else 1.0
-        self.moments.lerp_(torch.stack([violation, violation.square()]), pace)
-        self.multiplier.observe(violation, self.moments[1].sqrt(), 1 - progress)
-        return self.greedy.full and all(x.value + _SURE * x.error <= limit for x, limit in found)
 
     @torch.no_grad()
     def aim(self, batch: Batch, values: Values, progress: float, lead: float = 0.0) -> None:
@@ -143,7 +119,7 @@ class BudgetedObjective(nn.Module):
         """
         assert self.multiplier
         # The critic judges the exploring policy, so only its differences are used.
-        limits = risks(self.centre.unsqueeze(0))[1:] - self.moments[0].unsqueeze(-1)
+        limits = risks(self.centre.unsqueeze(0))[1:] - self.multiplier.moments[0].unsqueeze(-1)
         own, scores = torch.arange(1, len(self.terms), device=limits.device) == index, []
         for tilt in _TILTS if index else _TILTS[:1]:
             tilted = contexts.clone()

@@ -57,9 +57,15 @@ class Multiplier(nn.Module):
         """The multipliers themselves: what a unit of each constraint's risk costs."""
         return self.levels.exp() / _relative(self.sizes)[1:]
 
-    def metrics(self) -> dict[str, float]:
-        values = enumerate(self.values().tolist())
-        return {f"{constraint_key(index)}/multiplier": value for index, value in values}
+    def metrics(self, values: Tensor | None = None) -> dict[str, float]:
+        listed = enumerate((self.values() if values is None else values).tolist())
+        return {f"{constraint_key(index)}/multiplier": value for index, value in listed}
+
+    def take_over(self, other: "Multiplier", prices: Tensor) -> None:
+        """Start in its units, at those `prices` for a unit of each constraint's signal."""
+        self.magnitudes.copy_(other.magnitudes)
+        self.sizes.copy_(other.sizes)
+        self.start_at((prices * self.cost_scales()[1:]).log().clamp(-_LOG_RANGE, _LOG_RANGE))
 
     def start_at(self, levels: Tensor | float) -> None:
         self.levels[:] = self.integral[:] = levels

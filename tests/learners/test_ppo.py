@@ -13,6 +13,7 @@ from riskrl import CVaR
 from riskrl.collectors.source import EnvSource
 from riskrl.config import presets
 from riskrl.data.replay import ReplayBuffer
+from riskrl.evaluation.baselines import baselines_of
 from riskrl.learners.base import iterate
 from riskrl.learners.critic import lambda_sums
 from riskrl.learners.ppo import tuning
@@ -52,7 +53,7 @@ def test_the_multiplier_rises_while_the_limit_is_broken_and_else_falls(limit, si
     problem = Problem(riskrl.Coin(), riskrl.Mean(), constraints=(Constraint(CVaR(0.5), limit),))
     objective, levels = BudgetedObjective(problem), []
     for _ in range(5):
-        objective.steer(torch.arange(6.0).double().expand(2, 6), progress=0.5)
+        objective.multiplier.steer(torch.arange(6.0).double().expand(2, 6), progress=0.5)
         levels.append(sign * objective.multiplier.levels.item())
     assert 0 < levels[0] < levels[-1]
 
@@ -225,3 +226,45 @@ def test_advantages_are_the_discounted_sums_of_later_surprises(lengths, discount
         td_errors(costs, values, last, discount), discount * trace * (~last).double()
     )
     assert found.tolist() == pytest.approx([expected[row] for row in rows], abs=1e-7)
+
+
+class Throttle(Target):
+    """A speed a earns a, and wears a^2."""
+
+    cost_signals, differentiable = ("main", "wear"), False
+
+    def step(self, state, action, noise):
+        return state, torch.cat([-action, action.square()], 1), None
+
+
+def test_the_priced_branch_finds_the_multiplier_and_the_policy_of_a_mean_limit():
+    # At most 3 * 0.25 of wear: a = 0.5, where a unit of wear buys 1 / 2a = 1 of reward.
+    limit = riskrl.Mean(), 0.75, "wear"
+    learner, _ = build(Settings(Throttle(), "mean", constraint=limit, learner="ppo"))
+    branch, source = learner.priced, EnvSource(learner.problem)
+    with seeded(0, Stream.TRAINING):
+        for progress in np.linspace(0, 1, 120, endpoint=False):
+            batch = source.collect(branch.actor(60), 60)
+            branch.steer(batch, progress)
+            branch.update(batch, progress)
+    assert riskrl.Agent(branch.policy, branch.plan(), 1).act([0]) == pytest.approx(0.5, abs=0.05)
+    assert 0.5 < branch.prices().item() < 2
+
+
+def test_a_threshold_stays_where_its_limit_can_hold():
+    problem = Problem(riskrl.Coin(), riskrl.Mean(), constraints=(Constraint(CVaR(0.5), 2.0),))
+    objective, source = BudgetedObjective(problem), EnvSource(problem)
+    objective.observe(objective.draw(7), torch.arange(7.0).double().expand(2, 7))
+    batch = source.collect(baselines_of(problem.env)["random"], 2)
+    # A critic by which the loss falls steeply with the threshold.
+    objective.aim(batch, lambda _, contexts: (-9 * contexts[:, 0]).expand(2, -1), 0.0)
+    assert 1.5 < objective.centre[0] <= 2
+
+
+def test_many_short_episodes_do_not_crowd_a_few_long_ones_out_of_replay():
+    buffer = ReplayBuffer(10_000, torch.device("cpu"))
+    for update, count, length in ((9, 1000, 1), (10, 4, 250)):
+        time, ones = torch.arange(length).repeat(count), torch.ones(1000)
+        columns = ones, time, ones, ones, time == length - 1, ones, ones, ones[:, None], ones
+        buffer.add(Episodes(*columns, update * ones))
+    assert (replayed(buffer, torch.ones(4, 1), 1000).update == 10).sum() >= 500

@@ -91,6 +91,10 @@ class Branch(nn.Module, ABC):
     def entropy_weight(self, progress: float) -> float:
         return self.policy.head.entropy_weight * (1 - progress) ** 2
 
+    def steer(self, batch: Batch, progress: float) -> Candidate | None:
+        """Move any multipliers, before the update. Returns a policy that is worth keeping."""
+        return None
+
     def update(self, batch: Batch, progress: float) -> dict[str, float]:
         """`progress` is that of this branch."""
         length = self.length.new_tensor(len(batch) / len(batch.final_obs))

@@ -14,6 +14,8 @@ from riskrl.learners.critic import Critic, lambda_sums
 from riskrl.learners.ppo import tuning
 from riskrl.learners.ppo.branch import Branch, Minibatch, Settings
 from riskrl.learners.ppo.episodes import Episodes, replayed
+from riskrl.learners.ppo.exploration import PartlyGreedy
+from riskrl.learners.ppo.penalised import PenalisedBranch
 from riskrl.learners.ppo.targets import loss_errors, td_errors, width_of, width_slope
 from riskrl.objectives.budgeted import BudgetedObjective
 from riskrl.objectives.term import Term
@@ -24,20 +26,6 @@ from riskrl.problem import Problem
 
 _SAMPLED_RANK = 5  # among the plans, of the one that samples its actions
 _MOST_VEGA = 10.0
-
-
-class _PartlyGreedy(Explorer):
-    """Plays the episodes from number `exploring` on greedily."""
-
-    exploring: int
-
-    def initial_state(self, episodes: int, device: torch.device) -> Tensor:
-        greedy = torch.arange(episodes, device=device) >= self.exploring
-        return torch.column_stack([super().initial_state(episodes, device), greedy])
-
-    def choose(self, outputs: Tensor, state: Tensor) -> Tensor:
-        head = self.policy.head
-        return head.greedy(outputs).where(state[:, self.state_size :] > 0, head.sample(outputs))
 
 
 class CautiousBranch(Branch):
@@ -72,15 +60,15 @@ class CautiousBranch(Branch):
         self.critics[0].load_state_dict(other.critics[0].state_dict())
         self.policy.forget_memory_scales()
         _bound_noise(self.policy.head, 0.0)
+        if isinstance(other, PenalisedBranch) and self.objective.multiplier:
+            self.objective.multiplier.take_over(other.multiplier, other.prices())
 
     def actor(self, episodes: int) -> Actor:
         self._contexts, self._exploring = self.objective.draw(episodes), episodes
         if not self.problem.constraints or not self.env_steps:
             return Explorer(self.policy, self._contexts, self.problem.discount)
-        # Exploration breaks limits that the final policy would keep, so greedy episodes steer
-        # the multipliers.
-        actor = _PartlyGreedy(self.policy, self._contexts, self.problem.discount)
-        actor.exploring = self._exploring = episodes - max(1, int(tuning.GREEDY_SHARE * episodes))
+        actor = PartlyGreedy(self.policy, self._contexts, self.problem.discount)
+        self._exploring = actor.exploring
         self._contexts[self._exploring :] = self._contexts.new_tensor(self.plan().contexts)
         return actor
 
@@ -94,12 +82,12 @@ class CautiousBranch(Branch):
         return Candidate(self.name, self.policy, plans, self.objective.other_budgets())
 
     def steer(self, batch: Batch, progress: float) -> Candidate | None:
-        """Move the multipliers. Returns the policy, the first time that it keeps the limits."""
+        """Returns the policy, the first time that it keeps the limits."""
         multiplier = self.objective.multiplier
         if not multiplier or self._exploring == len(batch.final_obs):
             return None
         greedy = batch.totals(self.problem.discount)[:, self._exploring :]
-        if not (self.objective.steer(greedy, progress) and self.seeking):
+        if not (multiplier.steer(greedy, progress) and self.seeking):
             return None
         safe = self.candidate()
         self.seeking.fill_(False)

@@ -1,7 +1,7 @@
-"""A copy of the cold branch's young policy, kept as a candidate.
+"""A copy of a branch's policy in training, kept as a candidate.
 
 A sure but modest policy is often found first, and unlearnt once a bolder one scores about as well.
-Under constraints, the copy is the first policy that surely keeps them.
+Under constraints, the copy is of a policy that surely keeps them.
 """
 
 import copy
@@ -19,9 +19,9 @@ _PLANS = 24
 class EarlyPolicy(nn.Module):
     contexts: Tensor  # NaN where there is no plan
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, name: str) -> None:
         super().__init__()
-        self.policy = copy.deepcopy(policy)
+        self.name, self.policy = name, copy.deepcopy(policy)
         self.register_buffer(
             "contexts", torch.full((_PLANS, policy.context_size), torch.nan).double()
         )
@@ -33,4 +33,4 @@ class EarlyPolicy(nn.Module):
 
     def candidates(self) -> list[Candidate]:
         plans = [Plan([row]) for row in self.contexts[self.contexts[:, 0].isfinite()].tolist()]
-        return [Candidate("cautious and early", self.policy, plans)] if plans else []
+        return [Candidate(self.name, self.policy, plans)] if plans else []

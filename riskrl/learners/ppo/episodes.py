@@ -52,6 +52,9 @@ def replayed(buffer: ReplayBuffer, contexts: Tensor, steps: int) -> Episodes:
     lengths = stored.time[ends - 1] + 1
     newest, age = stored.update[0], stored.update[0] - stored.update[ends - 1]
     recency = (age + 1).rsqrt() * (age <= tuning.REPLAY_WINDOW * newest)
+    # A batch of many short episodes must not crowd out later ones of a few long episodes.
+    counts = age.long().bincount()
+    recency = recency * (counts[0] / counts[age.long()]).clamp(max=1)
     priority = recency / stored.weight[ends - 1]
     room = _MOST_OVERRUN * steps * priority.sum() / (priority * lengths).sum()
     contexts = contexts[: int(room) + 1]

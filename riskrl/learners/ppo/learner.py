@@ -1,4 +1,4 @@
-"""Proximal policy optimisation for static risk, in three branches that trial episodes judge."""
+"""Proximal policy optimisation for static risk, in branches that trial episodes judge."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ from riskrl.learners.ppo.branch import Branch, Settings
 from riskrl.learners.ppo.cautious import CautiousBranch, is_short
 from riskrl.learners.ppo.early import EarlyPolicy
 from riskrl.learners.ppo.neutral import NeutralBranch
+from riskrl.learners.ppo.penalised import PenalisedBranch
 from riskrl.policies.actor import Actor
 from riskrl.policies.agent import Agent
 from riskrl.policies.policy import Policy
@@ -62,12 +63,17 @@ class PPO(Learner):
         self.size = BatchSize(problem, policy.size)
         self.neutral = NeutralBranch(problem, policy, settings)
         self.shares: dict[Branch, float] = {self.neutral: 1.0}
+        self.early = EarlyPolicy(policy, "cautious and early")
+        self.priced = self.within = None
+        if len(set(problem.signals)) > 1:
+            self.priced = PenalisedBranch(problem, policy, settings)
+            self.shares = {self.neutral: tuning.UNPRICED_STEPS, self.priced: 1.0}
+            self.within = EarlyPolicy(policy, f"{self.priced.name}, earlier")
+        self.cautious = nn.ModuleList()
         if problem.constraints or not problem.risk.linear:
             for warm in (False, True):
-                branch = CautiousBranch(warm, problem, policy, settings)
+                self.cautious.append(branch := CautiousBranch(warm, problem, policy, settings))
                 self.shares[branch] = _share_of_steps(problem, warm)
-        self.cautious = nn.ModuleList(list(self.shares)[1:])
-        self.early = EarlyPolicy(policy)
 
     def default_steps(self) -> int:
         """The mean's branch gets those of a run for the mean, and so repeats that run."""
@@ -87,14 +93,15 @@ class PPO(Learner):
         if isinstance(branch, CautiousBranch):
             usual = max(steps / tuning.CAUTIOUS_UPDATES, min(1024, steps / 16))
             usual = min(usual, tuning.MOST_BATCH * self.size.scale)
-            if not branch.env_steps:  # its episodes will not be as long as the last branch's
-                self.size.length.fill_(self.neutral.length if branch.warm else self.problem.horizon)
-                if branch.warm:
-                    branch.continue_from(self.neutral)
         else:
             usual = max(steps / 300, min(2048, steps / 16))
             if self.problem.env.branches:  # in smaller batches, an update's fixed costs would rule
                 usual = max(usual, min(8192, steps / 100))
+        if not branch.env_steps:  # its episodes will not be as long as the last branch's
+            origin = self.priced or self.neutral
+            self.size.length.fill_(origin.length if branch.warm else self.problem.horizon)
+            if isinstance(branch, CautiousBranch) and branch.warm:
+                branch.continue_from(origin)
         least = max(8, min(32, self.size.episodes(steps / 120)))  # side by side, steps are cheaper
         left = min(self.steps_left(progress), steps - int(branch.env_steps))
         count = self.size.batch(self.batch or usual, 0 if self.batch else least, left)
@@ -103,8 +110,8 @@ class PPO(Learner):
     def update(self, batch: Batch, progress: float) -> dict[str, float]:
         branch = self._current()
         own = self._progress(branch)
-        if isinstance(branch, CautiousBranch) and (safe := branch.steer(batch, own)):
-            self.early.keep(safe)
+        if safe := branch.steer(batch, own):
+            (self.within if self.within and branch is self.priced else self.early).keep(safe)
         metrics = branch.update(batch, own)
         cold = isinstance(branch, CautiousBranch) and not branch.warm
         if cold and own < tuning.EARLY <= self._progress(branch) and not self.early.candidates():
@@ -119,7 +126,8 @@ class PPO(Learner):
         return Agent(branch.policy, branch.plan(), self.problem.discount)
 
     def candidates(self) -> list[Candidate]:
-        return [branch.candidate() for branch in self._trained()] + self.early.candidates()
+        copies = [x for kept in (self.early, self.within) if kept for x in kept.candidates()]
+        return [branch.candidate() for branch in self._trained()] + copies
 
     def trial_steps(self) -> float:
         if not self.cautious:  # only to see whether sampling beats the greedy policy
@@ -138,7 +146,7 @@ class PPO(Learner):
 
     def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
         """The stored policy becomes one branch, and gets all remaining steps."""
-        branch = list(self.shares)[1 if self.cautious else 0]
+        branch = list(self.shares)[-2 if self.cautious else 0]
         branch.policy.load_state_dict(agent.policy.state_dict())
         branch.env_steps.fill_(env_steps)
         branch.inherited.fill_(1)

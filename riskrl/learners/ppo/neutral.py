@@ -50,10 +50,13 @@ class NeutralBranch(Branch):
             policy.encoder.fit(inputs, settled=progress >= tuning.MEAN_FIT_UNTIL)
         return metrics
 
+    def _cost(self, steps: Episodes) -> Tensor:
+        return steps.cost[:, 0]
+
     @torch.no_grad()
     def _targets(self, steps: Episodes, inputs: Tensor, progress: float) -> Minibatch:
         policy, critic, discount = self.policy, self.critics[0], self.problem.discount
-        features, cost = policy.encoder(inputs), steps.cost[:, 0]
+        features, cost = policy.encoder(inputs), self._cost(steps)
         values = critic.values(features)
         trace = self._trace(min(tuning.TRACE, self._longest_trace()), progress)
         if (fading := 1 - progress / tuning.NOVELTY_UNTIL) > 0:

@@ -26,6 +26,12 @@ NOVELTY_UNTIL = 0.4  # the share of the branch's steps over which the bonus fade
 MEAN_FIT_UNTIL = 0.25  # and that after which its inputs keep their scales
 MEAN_MAX_NORM, MEAN_BETA2 = 1.0, 0.99  # of the gradient, and Adam's memory
 
+# The same with prices, if a limit is on another signal than the objective.
+UNPRICED_STEPS = 0.5  # the share of its steps that the mean's branch then keeps
+PRICE_GAINS = 0.3, 0.08  # proportional and integral; it takes more batches than a cautious one
+PRICE_MARGIN = 1.0  # standard errors inside a limit, as trials cannot adjust this policy
+LEAST_PRICE_LEVEL = -0.5
+
 # The cautious branches: their targets,
 COLD_TRACE = 0.2  # each further step adds the noise of another rare disaster
 SHORT_TRACE = 0.8  # the least λ on a short episode
