@@ -5,23 +5,18 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-import torch
-
 from riskrl.collectors.source import EnvSource
-from riskrl.evaluation.bounds.estimates import quantiles
 from riskrl.learners.base import NEUTRAL, Candidate
-from riskrl.policies.actor import Plan
-from riskrl.policies.agent import Agent, Menu
+from riskrl.policies.agent import Agent
+from riskrl.training.menu import menu_of
 from riskrl.training.mixing import best_within_limits
 from riskrl.training.race import Race
-from riskrl.training.trials import trial
 
 _MENU_SHARE = 0.15  # of the trials' steps, if other tails are to be served
 _NEUTRAL_SHARE = 0.05  # of the rest, to settle how the risk-neutral policy is played
 _REFINING_SHARE, _REFINING_TAIL = 0.2, 80  # of the rest, if it has so many episodes in the tail
 _TIGHTER = 0.08, 0.2, 0.45, 0.85  # shares of the way from the winner's budget to the best total
 _LEAST_PLANS = 2  # that are tried, for each candidate
-_MENU_POINTS, _MENU_EPISODES = 1000, 20  # quantiles kept, and the fewest episodes, of a budget
 
 
 class Selection(NamedTuple):
@@ -66,7 +61,7 @@ def select_policy(
         if refines and len((race := race.rematch(agent, _tighter(agent, candidates))).agents) > 1:
             agent = race.winner(share * steps)
     if for_menu:
-        agent.menu = _menu(source, agent, candidates, for_menu, length)
+        agent.menu = menu_of(source, agent, candidates, for_menu, length)
     name = next(x.name for x in candidates if x.policy is agent.policy)
     return Selection(agent, name, agent if neutral and name == NEUTRAL else neutral)
 
@@ -78,24 +73,3 @@ def _tighter(agent: Agent, candidates: list[Candidate]) -> list[Agent]:
     room = min(own.other_budgets, default=budget) - budget
     plans = [replace(agent.plan, contexts=[[budget + x * room, level]]) for x in _TIGHTER]
     return [Agent(agent.policy, plan, agent.discount) for plan in plans if room < 0]
-
-
-def _menu(
-    source: EnvSource, agent: Agent, candidates: list[Candidate], steps: float, length: float
-) -> Menu:
-    """CVaR's loss is the same at every tail but for a factor, so each budget serves some tail."""
-    others = [
-        Agent(x.policy, Plan([[budget, 0.0]]), agent.discount)
-        for x in candidates
-        for budget in x.other_budgets
-    ]
-    agents = [agent, *others[:: math.ceil(len(others) * _MENU_EPISODES * length / steps)]]
-    totals = trial(source, agents, steps)[:, 0]
-    levels = (torch.arange(_MENU_POINTS, device=totals.device) + 0.5) / _MENU_POINTS
-    weights = {id(x.policy): x.policy.weights() for x in candidates}
-    return Menu(
-        source.problem.risk.deciding_tail,
-        [x.plan.contexts[0][0] for x in agents],
-        [quantiles(row, levels).tolist() for row in totals],
-        [weights[id(x.policy)] for x in agents],
-    )
