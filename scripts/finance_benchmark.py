@@ -36,7 +36,7 @@ def above_least_cvar(row: Row, agent: riskrl.Agent) -> float:
 
 
 def stocks(**settings: object) -> Portfolio:
-    return Portfolio(load_sp500_dataset(), UNTIL, **settings)
+    return Portfolio(load_sp500_dataset(), UNTIL, confirm="all", **settings)
 
 
 HESTON = partial(riskrl.Hedging, **presets.preset("experiment", "heston")["env"])

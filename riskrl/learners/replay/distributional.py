@@ -23,6 +23,7 @@ from riskrl.problem import Problem
 _ATOMS, _DRAWS = 32, 8
 _UNIFORM = 0.4  # of the budgets; the rest crowd around a sure policy, if that is found first
 _UPDATES, _MINIBATCHES = 100, 8
+_PLAN_TAIL = 30  # trial episodes in the tail, for each plan that is tried
 
 
 class Distributional(Learner):
@@ -79,8 +80,10 @@ class Distributional(Learner):
         return Agent(self.policy, Plan([self.objective.centre.tolist()]), self.problem.discount)
 
     def candidates(self) -> list[Candidate]:
-        objective = self.objective
-        return [Candidate("trained", self.policy, objective.plans(), objective.other_budgets())]
+        """Few trial episodes would judge the budgets worse than the critic has."""
+        in_tail = self.size.episodes(self.trial_steps()) * self.problem.tail_shares[0]
+        plans = self.objective.plans()[: max(1, int(in_tail / _PLAN_TAIL))]
+        return [Candidate("trained", self.policy, plans, self.objective.other_budgets())]
 
     def trial_steps(self) -> float:
         return 0.15 * self.steps
