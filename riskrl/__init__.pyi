@@ -56,6 +56,7 @@ from .risk.utility import EVaR as EVaR
 __version__: str
 from .api.evaluate import evaluate as evaluate
 from .api.live import Bandit as Bandit
+from .api.models import fit_model as fit_model
 from .api.runs import export as export
 from .envs.builtin.arms import Arms as Arms
 from .envs.builtin.arms import BetaArms as BetaArms
@@ -66,6 +67,7 @@ from .envs.builtin.point_mass import PointMass as PointMass
 from .envs.builtin.portfolio import Portfolio as Portfolio
 from .envs.builtin.rapids import Rapids as Rapids
 from .envs.builtin.speed_limit import SpeedLimit as SpeedLimit
+from .envs.fitted import FittedModel as FittedModel
 from .evaluation.bounds.interval import confidence_interval as confidence_interval
 from .files.prices import read_prices as read_prices
 from .learners.bandits.learners import ConfidenceBand as ConfidenceBand

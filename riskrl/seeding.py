@@ -15,6 +15,7 @@ class Stream(IntEnum):
     SELECTION = 2
     EVALUATION = 3
     APPRAISAL = 4
+    LOGGING = 5
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from riskrl.checks import number, whole
+from riskrl.collectors.logging import logged
 from riskrl.collectors.source import EnvSource
 from riskrl.config import nodes
 from riskrl.data.spaces import space_to_data
@@ -52,16 +53,18 @@ def evaluate(
     level: float = 0.95,
     seed: int = 0,
     device: str = "auto",
+    log: str | os.PathLike | None = None,
     body: Body | None = None,
 ) -> dict[str, Any]:
     """Score a run's policy on fresh episodes, beside baselines and the runs `against`.
 
     `risk` replaces the run's measure, `signal` its signal, and `measures` the usual others. `env`
     is another env, or settings to change, such as {"win": 0.7}. A portfolio on prices plays its
-    held-out period.
+    held-out period. `log` names an .npz file for further episodes of the policy, step by step.
     """
     run, seed = store.Run.open(folder), whole("seed", seed, 0)
     config, level = run.read_config(), number("level", level, "[0.5, 1)")
+    write_log = log and store.new_file(log)
     others = [against] if isinstance(against, str | os.PathLike) else against
     agents = {_OWN: Agent.from_data(run.agent(), body)}
     agents |= {f"run {path}": Agent.from_data(store.Run.open(path).agent()) for path in others}
@@ -77,6 +80,9 @@ def evaluate(
             _require_fit(name, agent, problem)
         for path in (folder, *others):
             _require_same_meaning(path, world.source)
+        if write_log:
+            with seeded(seed, Stream.LOGGING):
+                write_log(logged(problem, agents[_OWN], eval_episodes))
         if world.source.independent:
             _require_unseen([folder, *others], vars(world.source)["train_until"])
             held_out = replace(problem, env=world.source, device=torch.device("cpu"))

@@ -1,6 +1,7 @@
 """Exact answers for finite problems, from Python."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from riskrl.api.runs import prepared
 from riskrl.checks import unknown
 from riskrl.envs.signals import MAIN
 from riskrl.policies.agent import Agent
@@ -20,6 +22,7 @@ from riskrl.solvers.distribution import Chooser, Distribution, policy_distributi
 from riskrl.solvers.grid import grid_value
 from riskrl.solvers.model import Model, Solution
 from riskrl.solvers.players import neutral_chooser, random_chooser
+from riskrl.training import store
 from riskrl.training.build import make_constraints, make_env, make_risk
 from riskrl.training.constraints import listed
 
@@ -34,11 +37,13 @@ def solve(
     *,
     constraint: Any = None,
     signal: str = MAIN,
+    out: str | os.PathLike | None = None,
 ) -> Solution:
     """The least risk that any policy reaches, with a bound on the error of that figure.
 
     "static" is the risk of the total cost, and "nested" applies the measure at every step.
-    `constraint` and `signal` are as for `train`; a policy within limits may be random.
+    `constraint` and `signal` are as for `train`; a policy within limits may be random. The
+    solution's `agent` reaches the optimum, and `out` names a run's folder to keep it in.
 
     >>> import riskrl
     >>> round(riskrl.solve("river_swim", riskrl.CVaR(0.2)).optimum, 9)
@@ -46,7 +51,15 @@ def solve(
     """
     with _problem(env, risk, discount, objective, signal) as free:
         limits = make_constraints(listed(constraint), free.env)
-        return exact.optimum(replace(free, constraints=limits))
+        solution = exact.optimum(replace(free, constraints=limits))
+    if out is not None:
+        keys = {"env": env, "risk": risk, "constraint": constraint, "signal": signal}
+        keys |= {"objective": objective, "discount": discount, "out": out}
+        agent = solution.agent
+        with prepared(keys, None) as (_, config), store.Run.create(str(out), "", config) as run:
+            run.write_tensors(store.AGENT, {"agent": agent.to_data()})
+        agent.folder = run.folder
+    return solution
 
 
 def nested_risk(env: Any, risk: Any, policy: Any, discount: float | None = None) -> float:

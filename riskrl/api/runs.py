@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -91,12 +90,8 @@ def check_env(env: Any) -> None:
 @float32()
 def export(folder: str | os.PathLike, path: str | os.PathLike, *, body: Body | None = None) -> None:
     """Write a run's agent as a `torch.export` program. docs/python.md shows how to call it."""
-    file = Path(path).expanduser()
-    if file.exists():
-        raise ValueError(f"{file} exists and is never overwritten; choose another name")
-    program = exported(load(folder, body=body))
-    file.parent.mkdir(parents=True, exist_ok=True)
-    store.write_whole(file, program)
+    write = store.new_file(path)
+    write(exported(load(folder, body=body)))
 
 
 def load(

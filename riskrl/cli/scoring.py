@@ -1,5 +1,6 @@
 """`riskrl solve`, `riskrl evaluate` and `riskrl estimate`."""
 
+import contextlib
 import warnings
 from typing import Any
 
@@ -25,15 +26,18 @@ def solve(arguments: list[str]) -> Answer:
     if (config := compose(arguments)) is None:
         return {}, ""
     nodes.check_keys("config", Settings, config := gathered(config))
-    env, risk = make_env(config["env"]), make_risk("risk", config["risk"])
+    with contextlib.closing(make_env(config["env"])) as env:  # for its name
+        risk = make_risk("risk", config["risk"])
     limits, signal, objective = (config[key] for key in ("constraint", "signal", "objective"))
-    best = riskrl.solve(env, risk, objective, config["discount"], constraint=limits, signal=signal)
+    keys = {"constraint": limits, "signal": signal, "out": config["out"]}
+    best = riskrl.solve(config["env"], config["risk"], objective, config["discount"], **keys)
     if best.cut_at:
         warnings.warn(f"episodes are cut at {best.cut_at:,} steps; see env.max_steps", stacklevel=1)
     names = {"env": str(env), "measure": str(risk), "objective": objective}
     what = f"{objective} {measure_of({'measure': risk, 'signal': signal})} on {env}"
     within = " within the limits" * bool(limits)
     text = f"The least {what}{within} is {plus_or_minus(best.optimum, best.error, 0.1)}"
+    text += f"\nAn agent that reaches it is in {config['out']}" * (config["out"] is not None)
     return {"optimum": best.optimum, "error": best.error, **names}, text
 
 

@@ -57,6 +57,18 @@ def categories(space: Space) -> list[int]:
     )
 
 
+def whole_ranges(space: Any) -> list[range] | None:
+    """For each column of a packed value: the whole numbers that it takes. None if any has more."""
+    if (children := _children(space)) is not None:
+        parts = [whole_ranges(child) for _, child in children]
+        return [x for part in parts for x in part or ()] if all(parts) else None
+    if not isinstance(space, spaces.Box):
+        return [range(count or 2) for count in categories(space)]
+    if space.dtype.kind == "f" or not space.is_bounded():
+        return None
+    return [range(int(a), int(b) + 1) for a, b in zip(space.low.flat, space.high.flat, strict=True)]
+
+
 def offsets(space: Space) -> list[int]:
     """For each column of a packed value: what was taken off it, so that it counts from 0."""
     if (children := _children(space)) is not None:

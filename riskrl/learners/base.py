@@ -10,8 +10,10 @@ from torch import nn
 
 from riskrl.collectors.source import EnvSource
 from riskrl.data.batch import Batch, Totals
-from riskrl.envs.base import Env
+from riskrl.data.spaces import whole_ranges
 from riskrl.envs.builtin.arms import ArmsEnv
+from riskrl.envs.finite import FiniteEnv
+from riskrl.envs.fitted import FittedModel
 from riskrl.policies.actor import Actor, Plan
 from riskrl.policies.agent import Agent
 from riskrl.policies.policy import Body, Policy
@@ -46,7 +48,9 @@ NEUTRAL = "risk-neutral"  # the name of a candidate that was trained for the mea
 # What a learner may ask of a problem, by the words that messages and `riskrl list` use.
 NEEDS: dict[str, Callable[[Problem], bool]] = {
     "discrete actions": lambda problem: isinstance(problem.env.action_space, spaces.Discrete),
-    "a finite env": lambda problem: type(problem.env.source).table is not Env.table,
+    "discrete states": lambda problem: bool(
+        whole_ranges(problem.env.observation_space) or isinstance(problem.env.source, FiniteEnv)
+    ),
     "a differentiable env": lambda problem: problem.env.differentiable,
     "arms": lambda problem: isinstance(problem.env.source, ArmsEnv),
     "no discount": lambda problem: problem.discount == 1,
@@ -118,6 +122,13 @@ class BaseLearner(nn.Module, ABC):
     def curves(self) -> dict[str, Any]:
         """Data for plots of its own."""
         return {}
+
+    def fitted_model(self) -> FittedModel:
+        """Of the steps that it has taken."""
+        raise ValueError(
+            f"{type(self).__name__} keeps no counts; fit the model to a tabular learner's run, or "
+            "to a log from `riskrl evaluate RUN log=FILE.npz`"
+        )
 
     def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
         """Take over from a checkpoint of an earlier format: its policy, and what else fits."""

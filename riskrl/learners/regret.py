@@ -1,4 +1,4 @@
-"""What bandit and tabular learners share: replicas side by side, in NumPy, and exact regret."""
+"""What bandit and tabular learners share: replicas side by side, in NumPy, and their regret."""
 
 from abc import abstractmethod
 from typing import Any
@@ -22,6 +22,8 @@ _UPDATES = 100
 class RegretLearner(SimulatorLearner):
     """`steps` counts one replica's. The first replica's policy is the one reported."""
 
+    has_regret = True  # it needs the env's true dynamics
+
     def __init__(self, problem: Problem, policy: Policy, replicas: int) -> None:
         super().__init__(problem, policy)
         self.replicas = whole("learner.replicas", replicas, 1, 10_000)
@@ -43,7 +45,8 @@ class RegretLearner(SimulatorLearner):
         metrics = {"mean": regret.mean(), "least": regret.min(), "most": regret.max()}
         metrics["deviation"] = self._deviation()
         played = Totals(torch.from_numpy(costs).reshape(1, -1), taken * self.replicas, 0)
-        return Update(played, taken, {f"regret/{k}": float(x) for k, x in metrics.items()})
+        known = {f"regret/{key}": float(x) for key, x in metrics.items() if self.has_regret}
+        return Update(played, taken, known)
 
     def agent(self) -> Agent:
         states, actions = self.recommended()
@@ -52,6 +55,8 @@ class RegretLearner(SimulatorLearner):
         return Agent(policy.to(self.problem.device), Plan(), self.problem.discount)
 
     def findings(self) -> dict[str, Any]:
+        if not self.has_regret:
+            return {}
         regret = {"regret": float(self.arrays["regret"].mean()), "replicas": self.replicas}
         return regret | {"regret_deviation": self._deviation()}
 

@@ -13,10 +13,12 @@ from riskrl.config import nodes
 from riskrl.data.spaces import pack, space_from_data, space_to_data, unpack
 from riskrl.envs.signals import MAIN, read
 from riskrl.policies.actor import Plan, PolicyActor
-from riskrl.policies.lookup import Lookup
+from riskrl.policies.lookup import CostLookup, Lookup
 from riskrl.policies.policy import Body, Policy
 from riskrl.precision import float32
 from riskrl.risk.distortion import CVaR
+
+_TABLES = "observations", "actions", "edges", "scales"  # of a policy that looks its action up
 
 
 @dataclass(frozen=True)
@@ -116,8 +118,8 @@ class Agent(PolicyActor):
         body, weights = body or build_body(data["body"]), data["weights"]
         with torch.random.fork_rng(devices=[]):
             policy = Policy(*spaces, data["head"], body, *data.get("memory", ()))
-            if "actions" in weights:
-                policy = Lookup(policy, weights["observations"], weights["actions"])
+            if parts := [weights[name] for name in _TABLES if name in weights]:
+                policy = (CostLookup if "edges" in weights else Lookup)(policy, *parts)
         if "encoder.waves" in weights:
             policy.encoder.flatten_waves()
         policy.load_state_dict(policy.state_dict() | weights)  # formats 1 and 2 hold fewer

@@ -15,8 +15,11 @@ import torch
 from torch import Tensor
 
 from riskrl.envs.table import Unsolvable
+from riskrl.policies.agent import Agent
+from riskrl.policies.lookup import Choices
 from riskrl.problem import Problem
 from riskrl.risk.base import Risk
+from riskrl.solvers.agents import remembering_agent
 from riskrl.solvers.mixture import best_mixture
 from riskrl.solvers.model import Model, Solution
 from riskrl.solvers.tree import Tree, unroll
@@ -48,7 +51,7 @@ def constrained_optimum(model: Model, problem: Problem) -> Solution:
         least = " and ".join(f"{x:.6g}" for x in search.best[1:])
         raise Unsolvable(f"no policy keeps the limits, and the nearest reaches {least}")
     error = max(search.best[0] - floor * search.sizes[0], 0)
-    return Solution(float(search.best[0]), float(error) + model.truncation)
+    return Solution(float(search.best[0]), float(error) + model.truncation, find_agent=search.agent)
 
 
 class _Search:
@@ -60,7 +63,7 @@ class _Search:
     def __init__(self, model: Model, problem: Problem, tree: Tree, tracked: list[str]) -> None:
         self.model, self.tree, self.risks = model, tree, problem.measures
         self.limits = np.array([x.limit for x in problem.constraints])
-        ends = torch.cat([totals for _, totals in tree])
+        ends = torch.cat([level.ends for level in tree])
         self.sizes = np.ones(len(self.risks))
         self.atoms: list[Tensor] = []
         self.places: dict[int, Tensor] = {}  # of each end among a measure's atoms
@@ -68,13 +71,15 @@ class _Search:
         for i, (risk, signal) in enumerate(zip(self.risks, problem.signals, strict=True)):
             atoms = ends.new_ones(1)
             if risk.linear:
-                paid = (model.costs(signal, edges, time) for time, (edges, _) in enumerate(tree))
+                paid = (model.costs(signal, level.edges, time) for time, level in enumerate(tree))
                 self.paid[i] = list(paid)
             else:
                 atoms, self.places[i] = ends[:, tracked.index(signal)].unique(return_inverse=True)
             self.atoms.append(atoms)
         self.columns: list[list[Tensor]] = [[] for _ in self.risks]
+        self.origins: list[tuple[list[Tensor], np.ndarray]] = []  # each one's scores and prices
         self.best, self.value = np.zeros(len(self.risks)), math.inf
+        self.tracked, self.shares = tracked, np.ones(1)  # of the columns, in the best mix
 
     def run(self) -> float:
         """Finds the `best` risks, and returns a lower bound on the scaled optimum."""
@@ -165,18 +170,28 @@ class _Search:
             + _PENALTY * (self.excess(risks) - _ROUNDING / 10).clip(0).sum()
         )
         if value < self.value:
-            self.best, self.value = risks, value
+            self.best, self.value, self.shares = risks, value, shares
 
-    def _add_best_response(self, scores: list[Tensor], prices: np.ndarray) -> float:
-        """The policy with the least priced sum of scores becomes a column. Returns that sum."""
+    def agent(self) -> Agent:
+        used, plans = np.flatnonzero(self.shares), []
+        for column in used:
+            pairs = zip(self.tree, self._best_response(*self.origins[column])[1], strict=True)
+            plans.append([Choices(level.states, level.paid, choice) for level, choice in pairs])
+        shares, signals = self.shares[used] / self.shares.sum(), self.tracked or [self.model.signal]
+        return remembering_agent(self.model.problem, signals, plans, shares.tolist())
+
+    def _best_response(
+        self, scores: list[Tensor], prices: np.ndarray
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The first nodes' least priced sums of scores, and each level's actions for them."""
         model, tree = self.model, self.tree
-        counts = [len(totals) for _, totals in tree]
+        counts = [len(level.ends) for level in tree]
         nothing = scores[0].new_zeros(sum(counts))
         final = sum((prices[i] * scores[i][x] for i, x in self.places.items()), nothing).split(
             counts
         )
         values, choices = nothing[:0], []
-        for time, (edges, _) in reversed(list(enumerate(tree))):
+        for time, (_, _, edges, _) in reversed(list(enumerate(tree))):
             outcomes = torch.cat([final[time], values])[edges.successor]
             for i, paid in self.paid.items():
                 outcomes.add_(paid[time], alpha=prices[i] * float(scores[i]))
@@ -184,16 +199,21 @@ class _Search:
                 edges.row.bincount(edges.prob * outcomes).view(-1, model.actions).min(1)
             )
             choices.append(choice)
+        return values, choices[::-1]
 
+    def _add_best_response(self, scores: list[Tensor], prices: np.ndarray) -> float:
+        """That policy becomes a column. Returns its priced sum."""
+        model, (values, choices) = self.model, self._best_response(scores, prices)
+        self.origins.append((scores, prices))
         mass = start = model.table.start[model.layers[0]]
-        ended, means = [], dict.fromkeys(self.paid, nothing.new_zeros(1))
-        for time, ((edges, _), choice) in enumerate(zip(tree, choices[::-1], strict=True)):
+        ended, means = [], dict.fromkeys(self.paid, start.new_zeros(1))
+        for time, ((_, _, edges, ends), choice) in enumerate(zip(self.tree, choices, strict=True)):
             taken = mass.new_zeros(len(mass), model.actions).scatter_(
                 1, choice[:, None], mass[:, None]
             )
             flow = taken.flatten()[edges.row] * edges.prob
             means = {i: mean + flow @ self.paid[i][time] for i, mean in means.items()}
-            reached, mass = edges.successor.bincount(flow).tensor_split([counts[time]])
+            reached, mass = edges.successor.bincount(flow).tensor_split([len(ends)])
             ended.append(reached)
         weights = means | {i: x.bincount(torch.cat(ended)) for i, x in self.places.items()}
         for i, column in enumerate(self.columns):

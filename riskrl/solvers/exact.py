@@ -14,6 +14,7 @@ from riskrl.envs.table import NeverEnds, NotFinite
 from riskrl.policies.agent import Agent
 from riskrl.problem import Problem
 from riskrl.risk.moments import Mean
+from riskrl.solvers.agents import markov_agent
 from riskrl.solvers.constrained import constrained_optimum
 from riskrl.solvers.distribution import Chooser, Distribution, mixture
 from riskrl.solvers.grid import grid_value
@@ -66,12 +67,14 @@ def optimum(problem: Problem) -> Solution:
     if problem.constraints:
         return uncut(problem, lambda model: constrained_optimum(model, problem))
     if arms := _arms(problem):
-        return Solution(float(arms.risks(risk).min()))
+        least, arm = arms.risks(risk).min(0)
+        table = torch.zeros(1, 1), arm.view(1, 1)
+        return Solution(float(least), find_agent=partial(markov_agent, problem, *table))
     if problem.objective == "nested":
         return nested(problem, None)
     if (form := risk.shortfall()) and form.linear and not risk.recursive():
         mean = optimum(replace(problem, risk=Mean()))  # a multiple of it has no threshold to find
-        return Solution(form.cash * mean.optimum, form.cash * mean.error, mean.cut_at)
+        return replace(mean, optimum=form.cash * mean.optimum, error=form.cash * mean.error)
     if risk.linear and on_grid(problem):
         return nested(problem, None)
     problem = _stepwise(problem) if risk.recursive() else problem

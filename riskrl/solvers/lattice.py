@@ -16,7 +16,10 @@ import torch
 from torch import Tensor
 
 from riskrl.envs.table import check_size
+from riskrl.policies.agent import Agent
+from riskrl.policies.lookup import Choices
 from riskrl.risk.shortfall import Shortfall
+from riskrl.solvers.agents import remembering_agent
 from riskrl.solvers.model import Model, Solution, weighted_sums
 
 _WORK = 200_000_000  # edges over the horizon times points, for one pass
@@ -59,7 +62,13 @@ def lattice_optimum(model: Model, form: Shortfall) -> Solution:
         above, below = passes.run(*final, above=True), passes.run(*final, above=False)
         if above - below <= 1e-10 * (largest + abs(above)) or final == lattice(reach, most, True):
             break
-    return Solution(above, max(above - below, 0) + model.truncation)
+
+    def agent() -> Agent:
+        choices: list[Choices] = []
+        passes.run(*final, above=True, choices=choices)
+        return remembering_agent(model.problem, [model.signal], [choices])
+
+    return Solution(above, max(above - below, 0) + model.truncation, find_agent=agent)
 
 
 def common_step(costs: Tensor) -> float | None:
@@ -98,8 +107,17 @@ class _Passes:
         share = ((mean - least) / (most - least)).nan_to_num(0).clamp(0, 1)
         return (1 - share) * self._loss(excess + least) + share * self._loss(excess + most)
 
-    def run(self, low: float, high: float, step: float, above: bool, split: bool = False) -> float:
-        """A bound from one side. `split` leaves rounding out, to show what the ends alone cost."""
+    def run(
+        self,
+        low: float,
+        high: float,
+        step: float,
+        above: bool,
+        split: bool = False,
+        choices: list[Choices] | None = None,
+    ) -> float:
+        """A bound from one side. `split` leaves rounding out, to show what the ends alone cost.
+        The best `choices` are listed, if that is given."""
         model, form = self.model, self.form
         first, last = math.floor(low / step), math.ceil(high / step)
         pad = math.ceil(float((model.table.cost.abs() + model.table.slack).max()) / step) + 2
@@ -133,11 +151,26 @@ class _Passes:
             totals -= curvature * noise.new_zeros(len(pairs), 1).index_add(
                 0, edges.row, noise[:, None]
             )
-            inside = totals.view(len(states), model.actions, -1).amin(1)
+            totals = totals.view(len(states), model.actions, -1)
+            if choices is not None:
+                choices.insert(0, _turns(states, excess, model.best_actions(time, states, totals)))
             ends = [self._beyond(time, states, x, above) for x in (padded[:pad], padded[-pad:])]
-            values = torch.cat([ended.unsqueeze(0), torch.cat([ends[0], inside, ends[1]], 1)])
+            values = torch.cat(
+                [ended.unsqueeze(0), torch.cat([ends[0], totals.amin(1), ends[1]], 1)]
+            )
             following = states
 
         # Below, the pads stand for all thresholds beyond the ends: their bound only rises outwards.
         scores = model.table.start[following] @ values[1:] - form.cash * padded
+        for listed in choices or ():
+            listed.paid.sub_(padded[scores.argmin()])
         return float(scores.min())
+
+
+def _turns(states: Tensor, excess: Tensor, actions: Tensor) -> Choices:
+    """Of [states, points] actions, those at the first point and on both sides of each change."""
+    changes = actions.diff() != 0
+    kept = torch.cat([actions[:, :1] >= 0, changes], 1)
+    kept[:, :-1] |= changes
+    row, point = kept.nonzero().T
+    return Choices(states[row], excess[point].unsqueeze(-1), actions[kept])

@@ -1,7 +1,7 @@
 """A table over a horizon, and the backward induction that the solvers share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,10 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from riskrl.envs.table import END, Table, check_size
+from riskrl.envs.table import END, Table, Unsolvable, check_size
+from riskrl.policies.agent import Agent
 from riskrl.problem import LONGEST, Problem
+from riskrl.risk.distribution import expectation
 
 MOST_EDGES = 100_000_000
+_TIE = 1e-13  # a relative difference that only rounding makes
 Backup = Callable[[Tensor, Tensor, int], Tensor]  # (outcomes, their chances, the time)
 
 
@@ -24,6 +27,14 @@ class Solution:
     optimum: float
     error: float = 0.0
     cut_at: int | None = None  # `env.max_steps`, if that applied
+    find_agent: Callable[[], Agent] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def agent(self) -> Agent:
+        """A policy that reaches the optimum."""
+        if self.find_agent is None:
+            raise Unsolvable("this optimum comes from a grid of continuous actions; train an agent")
+        return self.find_agent()
 
 
 class Edges(NamedTuple):
@@ -39,7 +50,7 @@ class Edges(NamedTuple):
 
 class Model:
     def __init__(self, problem: Problem) -> None:
-        self.horizon, self.discount = problem.horizon, problem.discount
+        self.problem, self.horizon, self.discount = problem, problem.horizon, problem.discount
         if self.horizon == LONGEST:
             check_size("steps", problem.env.horizon or problem.env.max_steps or 0, LONGEST)
         self.table: Table = problem.table
@@ -99,7 +110,25 @@ class Model:
 
     @cached_property
     def least_means(self) -> list[Tensor]:
-        return self.induct(lambda outcomes, prob, _: (outcomes * prob).sum(-1))
+        return self.induct(lambda outcomes, prob, _: expectation(outcomes, prob))
+
+    def action_means(self, time: int, states: Tensor) -> Tensor:
+        """[n, A] the least mean of the costs to come after each action."""
+        states, place = states.unique(return_inverse=True)
+        outcomes = self.outcomes(time, states, self.least_means[time + 1])
+        return expectation(outcomes, self.table.prob[states])[place]
+
+    def best_actions(self, time: int, states: Tensor, values: Tensor) -> Tensor:
+        """[n, A, m] values -> [n, m]. Among equal ones, the better mean decides."""
+        least = values.amin(1, keepdim=True)
+        means = self.action_means(time, states).unsqueeze(-1)
+        return means.where(values <= least + _TIE * least.abs(), torch.inf).argmin(1)
+
+    def outcomes(self, time: int, states: Tensor, later: Tensor, slack: float = 0) -> Tensor:
+        """[n, A, K] cost + V', discounted to the start."""
+        table = self.table
+        cost = (table.cost[states] + slack * table.slack[states]) * self.discount**time
+        return cost + later[table.successor[states]]
 
     def induct(self, backup: Backup, best: Callable = torch.amin, slack: float = 0) -> list[Tensor]:
         """V = best over actions of backup(cost + V'), for each time, discounted to the start.
@@ -110,10 +139,8 @@ class Model:
         table = self.table
         values = [table.start.new_zeros(self.states + 1)]
         for time, states in reversed(list(enumerate(self.layers))):
-            cost = (table.cost[states] + slack * table.slack[states]) * self.discount**time
-            prob = table.prob[states]
-            outcomes = cost + values[-1][table.successor[states]]
-            best_values = best(backup(outcomes, prob, time), -1)
+            outcomes = self.outcomes(time, states, values[-1], slack)
+            best_values = best(backup(outcomes, table.prob[states], time), -1)
             values.append(torch.zeros_like(values[0]).index_copy(0, states, best_values))
         return values[::-1]
 

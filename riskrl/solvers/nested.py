@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
+from riskrl.policies.agent import Agent
 from riskrl.risk.base import Measure, Risk
 from riskrl.risk.distribution import expectation
+from riskrl.solvers.agents import markov_agent
 from riskrl.solvers.distribution import Chooser
 from riskrl.solvers.model import Backup, Model, Solution
 
@@ -37,4 +39,16 @@ def _bracketed(model: Model, risk: Risk, backup: Backup, over_starts: Measure) -
     optimum = value(0)
     blurred = model.table.slack.any() and not risk.linear  # a grid keeps the mean
     shifted = [value(-1), value(1)] if blurred else [optimum]
-    return Solution(optimum, max(abs(x - optimum) for x in shifted) + model.truncation)
+    error = max(abs(x - optimum) for x in shifted) + model.truncation
+    return Solution(optimum, error, find_agent=lambda: _greedy(model, backup))
+
+
+def _greedy(model: Model, backup: Backup) -> Agent:
+    """In an endless task, a state keeps its action of the first time that it can be met."""
+    values, endless = model.induct(backup), model.problem.endless
+    actions = torch.zeros(1 if endless else len(model.layers), model.states, dtype=torch.long)
+    for time, states in reversed(list(enumerate(model.layers))):
+        outcomes = model.outcomes(time, states, values[time + 1])
+        scores = backup(outcomes, model.table.prob[states], time).unsqueeze(-1)
+        actions[0 if endless else time, states] = model.best_actions(time, states, scores)[:, 0]
+    return markov_agent(model.problem, model.table.observation, actions)

@@ -11,7 +11,6 @@ from torch.nn.functional import one_hot
 from riskrl.envs.base import Rule
 from riskrl.policies.actor import Plan, PolicyActor, state_of
 from riskrl.policies.agent import Agent
-from riskrl.risk.distribution import expectation
 from riskrl.solvers.distribution import Chooser, Distribution, mixture, policy_distribution
 from riskrl.solvers.model import Model
 
@@ -74,11 +73,6 @@ def random_chooser(model: Model) -> Chooser:
 
 def neutral_chooser(model: Model) -> Chooser:
     """A policy with the least mean."""
-    table, values = model.table, model.least_means
-
-    def choose(time: int, states: Tensor, _: Tensor) -> Tensor:
-        states, place = states.unique(return_inverse=True)
-        paid = table.cost[states] * model.discount**time + values[time + 1][table.successor[states]]
-        return one_hot(expectation(paid, table.prob[states]).argmin(-1), model.actions)[place]
-
-    return choose
+    return lambda time, states, _: one_hot(
+        model.action_means(time, states).argmin(-1), model.actions
+    )

@@ -11,7 +11,7 @@ import tempfile
 import time
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +88,18 @@ def write_whole(path: Path, content: bytes) -> None:
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
         os.fsync(folder)
+
+
+def new_file(path: str | os.PathLike) -> Callable[[bytes], None]:
+    """Refuses a name that is taken, before any work. Returns what writes the file."""
+    if (file := Path(path).expanduser()).exists():
+        raise ValueError(f"{file} exists and is never overwritten; choose another name")
+
+    def write(content: bytes) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(file, content)
+
+    return write
 
 
 def check_format(path: str | os.PathLike, data: dict[str, Any]) -> None:

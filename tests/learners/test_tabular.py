@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -16,7 +17,10 @@ ORDER = ["rsvi", "rsvi2", "rodi_rep", "rodi_model_free", "rodi"]
 def planned(learner, env, risk, radius):
     """The first step's values, when the counts give the true model."""
     built, _ = build(Settings(env, risk, learner=learner, objective="nested"))
-    model = np.tile(env.table(env.horizon).prob.numpy(), (env.horizon, 1, 1, 1, 1))
+    prob = env.table(env.horizon).prob
+    counts = {"counts": prob.expand(env.horizon, 1, *prob.shape), "regret": torch.zeros(1)}
+    built.start_from(None, {"_extra_state": counts}, 0)
+    model = built.world.counts.tallies
     evidence = Evidence(model, model, np.full(model.shape[:-1], radius))
     with np.errstate(all="ignore"):
         return built.plan(evidence, np.random.default_rng(0))[0, 0]
@@ -109,7 +113,7 @@ def test_regret_counts_each_episodes_exact_gap():
     built, _ = build(Settings("rapids", Entropic(0.7), learner="rodi"))
     law = riskrl.cost_distribution("rapids", [2] * 5)
     gap = Entropic(0.7)(law.costs, law.weights).item() - 3.1366619914
-    assert built.world.regret(np.full((1, 8, 5), 2)) == pytest.approx([gap])
+    assert built.world.truth.regret(np.full((1, 8, 5), 2)) == pytest.approx([gap])
 
 
 def test_q_learning_finds_the_discounted_optimum():
@@ -132,3 +136,52 @@ def test_an_unlucky_start_does_not_rule_the_best_action_out():
     learner = presets.preset("learner", "rodi") | {"replicas": 40}
     result = riskrl.train(env, "mean", learner=learner, steps=1000, eval_episodes=10).result
     assert result["regret"] < 10  # each replica that is stuck adds 300 / 40
+
+
+class Crossing(gymnasium.Env):
+    """No table. Each of three legs costs 2 by the road, or N(1, 0.1) by the ford, which sweeps one
+    in four away at a cost of 4.6. The last leg's ford is safe."""
+
+    observation_space = gymnasium.spaces.Tuple(
+        [gymnasium.spaces.Discrete(4, start=1), gymnasium.spaces.MultiBinary(1)]
+    )
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.leg = 1
+        return (1, np.zeros(1, np.int8)), {}
+
+    def step(self, action):
+        swept = action == 1 and self.leg < 3 and self.np_random.random() < 0.25
+        cost = (4.6 if swept else self.np_random.normal(1, 0.1)) if action else 2
+        self.leg += 1
+        return (self.leg, np.array([swept], np.int8)), -cost, self.leg == 4, False, {}
+
+
+@pytest.mark.parametrize(
+    ("learner", "settings"),
+    [
+        ("rodi", {}),
+        ("rsvi2", {"max_steps": 3}),
+        ("rodi_model_free", {"max_steps": 3}),
+        ("posterior_sampling", {"max_steps": 30}),
+        ("q_learning", {}),
+    ],
+)
+def test_an_env_without_a_table_is_learnt_by_stepping_it(learner, settings):
+    env, risk = riskrl.GymEnv(Crossing, **settings), Entropic(0.5)
+    assert risk([1.0, 4.6], [0.75, 0.25]) > 2.6  # and the ford's mean is 1.9
+    more = {"discount": 0.99, "objective": "nested"} if learner == "q_learning" else {}
+    agent = riskrl.train(env, risk, learner=learner, steps=1500, eval_episodes=50, **more)
+    assert [agent.act((leg, [0])) for leg in (1, 2, 3)] == [0, 0, 1]
+    assert "regret" not in agent.result
+
+    best = riskrl.solve(riskrl.fit_model(agent.folder), risk)
+    assert best.optimum == pytest.approx(5, abs=0.05)
+    assert [best.agent.act((leg, [0])) for leg in (1, 2, 3)] == [0, 0, 1]
+
+
+def test_continuous_observations_are_refused():
+    with pytest.raises(ValueError, match="needs discrete states"):
+        riskrl.train("CartPole-v1", "mean", learner="rodi")

@@ -37,23 +37,28 @@ class ArrayEnv(FiniteEnv):
         if np.shape(start) != (states,):
             raise ValueError(f"start must be a state, or {states} probabilities")
         ends = np.isin(np.arange(states), [whole("terminal", s, 0, states - 1) for s in terminal])
-        self._start = _probabilities("start", np.array(start, float))
-        self._ends = bool(ends.any())
+        first = _probabilities("start", np.array(start, float))
 
         # Only possible outcomes are kept, so that a step costs no more than they do.
         possible, successor = _probabilities("transitions", prob).sort(stable=True)
         width = int((possible > 0).sum(-1).max())
         possible, successor = possible[..., -width:], successor[..., -width:]
-        columns = [possible, successor.double(), torch.from_numpy(ends)[successor].double()]
-        for cost in arrays.values():
-            full = torch.from_numpy(cost).view(states, actions, -1).expand(-1, -1, states)
-            columns.append(full.gather(2, successor))
-        self._rows, self._actions = torch.stack(columns).flatten(1, 2), actions
-        self.cost_signals = tuple(arrays)
+        full = (torch.from_numpy(x).view(states, actions, -1) for x in arrays.values())
+        listed = (cost.expand(-1, -1, states).gather(2, successor) for cost in full)
+        done = torch.from_numpy(ends)[successor]
+        self.set_outcomes(first, possible, successor, done, dict(zip(arrays, listed, strict=True)))
         if MAIN in arrays:
             self.cost_range = float(arrays[MAIN].min()), float(arrays[MAIN].max())
         self.observation_space = spaces.Discrete(states)
         self.action_space = spaces.Discrete(actions)
+
+    def set_outcomes(
+        self, start: Tensor, prob: Tensor, successor: Tensor, done: Tensor, costs: dict[str, Tensor]
+    ) -> None:
+        """All but `start` are [states, actions, outcomes]."""
+        columns = prob, successor.double(), done.double(), *costs.values()
+        self._rows, self._actions = torch.stack(columns).flatten(1, 2), prob.shape[1]
+        self._start, self._ends, self.cost_signals = start, bool(done.any()), tuple(costs)
 
     def starts(self) -> tuple[Tensor, Tensor]:
         states = self._start.nonzero()

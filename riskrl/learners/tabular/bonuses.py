@@ -24,7 +24,7 @@ class Exponential(Episodic):
         self, time: int, later: np.ndarray, evidence: Evidence, rng: np.random.Generator
     ) -> np.ndarray:
         aversion, (least, low, high) = vars(self.problem.risk)["aversion"], self.ends(time)
-        value = self.world.apply(self.world.ahead(later), evidence.model)
+        value = self.world.risk(self.world.ahead(later), evidence.model)
         # Relative to the value itself, so that nothing overflows before it is clipped.
         gap = np.exp(aversion * (high - value)) - np.exp(aversion * (low - value))
         lowered = value + np.log1p(-np.minimum(evidence.radius * gap, 1)) / aversion

@@ -1,22 +1,32 @@
-"""Plan backwards on the counts so far, play one episode, and repeat."""
+"""Plan backwards on the counts so far, play by that plan, and repeat."""
 
 import math
 from abc import abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 
 from riskrl.checks import number
-from riskrl.envs.table import END
+from riskrl.collectors.source import EnvSource
+from riskrl.envs.counts import Steps
+from riskrl.envs.fitted import FittedModel
+from riskrl.evaluation.baselines import RANDOM, baselines_of
 from riskrl.learners.regret import RegretLearner, least_at_random
 from riskrl.learners.tabular.world import World
+from riskrl.policies.agent import Agent
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 
+_EPISODES, _MOST_STEPS = 10_000, 1_000_000  # of a default run
+_MOST_TIMES = 20  # that are counted apart by default; more would take too long to learn
+_WELL_TRIED = 200  # visits, after which luck explains little
+_GROWTH = 0.001  # of the episodes so far, for each step of the horizon: so many share one plan
+_MOST_GROWTH = 0.03
+
 
 class Evidence(NamedTuple):
-    """About each pair at one time, or at all times on a first axis."""
+    """About each pair at one time, or for all tallies on a first axis."""
 
     counts: np.ndarray  # [R, S, A, K]
     model: np.ndarray  # their shares; anything for a pair never tried
@@ -25,10 +35,10 @@ class Evidence(NamedTuple):
 
 class Episodic(RegretLearner):
     """A subclass writes `backup`. `scale` multiplies the radius; at 1, with a chance of 1 - `miss`,
-    no plan is ever more pessimistic than the truth."""
+    no plan is ever more pessimistic than the truth. `pooled` counts serve all times at once."""
 
     objectives = ("nested",)
-    needs: ClassVar[tuple[str, ...]] = ("discrete actions", "a finite env")
+    needs: ClassVar[tuple[str, ...]] = ("discrete actions", "discrete states")
     measures = "monotone and cash-additive"
     usual_scale = 0.02
     # From the usual scale up, the radius spans at least so many standard errors and outcomes.
@@ -41,6 +51,7 @@ class Episodic(RegretLearner):
         *,
         scale: float | None = None,
         miss: float = 0.05,
+        pooled: bool | None = None,
         replicas: int = 1,
     ) -> None:
         super().__init__(problem, policy, replicas)
@@ -48,8 +59,17 @@ class Episodic(RegretLearner):
             "learner.scale", self.usual_scale if scale is None else scale, "[0, inf)"
         )
         self.miss = number("learner.miss", miss, "(0, 1)")
-        self.world = world = World(problem, self.replicas * problem.horizon)
-        self.arrays["counts"] = np.zeros((world.horizon, self.replicas, *world.cost.shape))
+        if pooled not in (None, True, False):
+            raise ValueError(f"learner.pooled must be true or false, got {pooled!r}")
+        self.pooled = problem.endless or (
+            problem.horizon > _MOST_TIMES if pooled is None else pooled
+        )
+        # A task's last step hides where it would have led, so it has a tally of its own.
+        times = np.arange(problem.horizon)
+        self.tally = ((times == times[-1]) & (not problem.endless)) * 1 if self.pooled else times
+        self.world = World(problem, (self.tally[-1] + 1, self.replicas))
+        self.has_regret = self.world.truth is not None
+        self.arrays["episodes"] = np.zeros(1)
 
     @abstractmethod
     def backup(
@@ -59,46 +79,83 @@ class Episodic(RegretLearner):
 
     def plan(self, evidence: Evidence, rng: np.random.Generator) -> np.ndarray:
         """[H, R, S, A]"""
-        values = np.empty(evidence.radius.shape)
-        later = np.zeros((self.replicas, self.world.states + 1))
-        for time in reversed(range(self.world.horizon)):
-            values[time] = self.backup(time, later, Evidence(*(x[time] for x in evidence)), rng)
+        world = self.world
+        values = np.empty((world.horizon, *evidence.radius.shape[1:]))
+        later = np.zeros((self.replicas, world.states + 1))
+        for time in reversed(range(world.horizon)):
+            known = Evidence(*(x[self.tally[time]] for x in evidence))
+            values[time] = self.backup(time, later, known, rng)
             later[:, :-1] = values[time].min(-1)
         return values
 
     def default_steps(self) -> int:
-        return 10_000 * self.world.horizon
+        source, count = EnvSource(self.problem), 16
+        source.play(baselines_of(self.problem.env)[RANDOM], count)
+        return min(_MOST_STEPS, _EPISODES * source.env_steps // count)
 
     def play(self, count: int, steps: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
-        world, counts = self.world, self.arrays["counts"]
+        world, taken = self.world, 0
+        totals: list[np.ndarray] = []
         events = 2 * world.states * world.actions * steps / self.miss
         width = self.scale * math.sqrt(world.states * math.log(events) / 2)
-        episodes, totals, policies = -(count // -world.horizon), [], []
-        for episode in range(episodes):
+        policies, repeats, growth = [], [], min(_MOST_GROWTH, _GROWTH * self.problem.horizon)
+        while taken < count * self.replicas:
             with np.errstate(all="ignore"):
                 values = self.plan(self._evidence(width), rng)
-            policies.append(least_at_random(values, rng))
-            totals.append(self._episode(policies[-1], rng))
-            if len(policies) * counts.size > 2_000_000 or episode == episodes - 1:
-                regret = world.regret(np.concatenate(policies, 1).swapaxes(0, 1))
-                self.arrays["regret"] += regret.reshape(-1, self.replicas).sum(0)
-                policies = []
-        return np.array(totals), episodes * world.horizon
+            if self.problem.endless:  # every step is like the first
+                values = np.broadcast_to(values[0], values.shape)
+            room = math.ceil((count - taken / self.replicas) / int(world.longest))
+            policy = least_at_random(values, rng)
+            policies.append(policy[np.arange(len(self.tally)) % len(policy)])
+            repeats.append(min(room, 1 + int(growth * self.arrays["episodes"][0])))
+            costs, length = self._follow(policies[-1], repeats[-1])
+            totals.append(costs)
+            taken += length
+            if len(policies) * policies[0].size > 200_000 or taken >= count * self.replicas:
+                if world.truth:  # many policies at once cost little more than one
+                    regret = world.truth.regret(np.concatenate(policies, 1).swapaxes(0, 1))
+                    self.arrays["regret"] += repeats @ regret.reshape(-1, self.replicas)
+                policies, repeats = [], []
+        return np.concatenate(totals), taken // self.replicas
+
+    def fitted_model(self) -> FittedModel:
+        return self.world.fitted_model()
 
     def recommended(self) -> tuple[torch.Tensor, np.ndarray]:
         """The plan without optimism, among actions tried often enough not to be merely lucky."""
         world, later, actions = self.world, np.zeros(self.world.states + 1), []
-        for time, counts in reversed(list(enumerate(self.arrays["counts"][:, 0]))):
-            visits = counts.sum(-1)
-            values = world.apply(world.ahead(later), _shares(counts, visits))
-            known = visits > 0.05 * visits.max(-1, keepdims=True)
+        world.update_ranges()
+        tallies = self._counts()[:, 0]
+        for time in reversed(range(world.horizon)):
+            visits = (counts := tallies[self.tally[time]]).sum(-1)
+            values = world.risk(world.ahead(later), _shares(counts, visits))
+            known = visits > np.minimum(0.05 * visits.max(-1, keepdims=True), _WELL_TRIED)
             values = np.where(known, values, world.ceiling[time])
             later[:-1] = values.min(-1)
             actions.append(values.argmin(-1))
-        return world.observations, np.array(actions[::-1])
+        return world.index.rows, np.array(actions[-1:] if self.problem.endless else actions[::-1])
+
+    def start_from(self, agent: Agent, state: dict[str, Any], env_steps: int) -> None:
+        """Formats 1 and 2 counted the outcomes that the env's table lists, for each time."""
+        stored = state["_extra_state"]
+        self.arrays["regret"][:] = stored["regret"].numpy()
+        self.arrays["episodes"][:] = env_steps // self.problem.horizon
+        counts, table = stored["counts"].numpy(), self.problem.table
+        time, replica, *place = found = counts.nonzero()
+        outcomes = (x.numpy()[tuple(place)] for x in (table.successor, table.cost))
+        steps = Steps(place[0], place[1], *outcomes)
+        self.world.counts.add(steps, (self.tally[time], replica), counts[found])
+        self.world.starts += self.world.starts.new_tensor(counts[0].sum((0, 2, 3)))
+        self.world.longest.fill_(int(time.max()) + 1)
+
+    def _counts(self) -> np.ndarray:
+        """[tallies, R, S, A, K]. Pooled, the last step also learns from the earlier ones."""
+        tallies = self.world.counts.tallies
+        return tallies.cumsum(0) if self.pooled else tallies
 
     def _evidence(self, width: float) -> Evidence:
-        counts = self.arrays["counts"]
+        self.world.update_ranges()
+        counts = self._counts()
         visits = counts.sum(-1)
         model, radius = _shares(counts, visits), width / np.sqrt(visits)
         # Without a floor, a few unlucky outcomes would rule an action out for good.
@@ -108,18 +165,17 @@ class Episodic(RegretLearner):
         radius = np.maximum(radius, min(1, self.scale / self.usual_scale) * floor)
         return Evidence(counts, model, np.where(visits > 0, radius, np.inf))
 
-    def _episode(self, policy: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        world, totals = self.world, np.zeros(self.replicas)
-        rows, state = np.arange(self.replicas), world.first((self.replicas,), rng)
-        for time, actions in enumerate(policy):
-            action = actions[rows, state]
-            outcome = state, action, world.draw(state, action, rng)
-            self.arrays["counts"][time][(rows, *outcome)] += 1
-            totals[rows] += world.discount**time * world.cost[outcome]
-            state = world.successor[outcome]
-            if world.ends:
-                rows, state = rows[state != END], state[state != END]
-        return totals
+    def _follow(self, policy: np.ndarray, episodes: int) -> tuple[np.ndarray, int]:
+        """Each replica plays its [H, R, S] policy. Returns the episodes' costs and the steps."""
+        replicas = self.replicas
+        batch, steps = self.world.play(
+            lambda time, episode, state: policy[time, episode % replicas, state],
+            episodes * replicas,
+        )
+        time, episode = batch.time.cpu().numpy(), batch.episode.cpu().numpy()
+        self.world.counts.add(steps, (self.tally[time], episode % replicas))
+        self.arrays["episodes"] += episodes
+        return batch.totals(self.problem.discount)[0].cpu().numpy(), len(batch)
 
 
 def _shares(counts: np.ndarray, visits: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Distributional value iteration with optimism, for entropic risk (Liang and Luo)."""
 
-from functools import cached_property
-
 import numpy as np
 import torch
 
@@ -20,41 +18,43 @@ class RodiModelFree(Episodic):
 
     measures, takes = Exponential.measures, Exponential.takes
     needs = (*Episodic.needs, "no discount")
+    _later: np.ndarray  # [R, S + 1, points] the next step's distribution functions
 
-    @cached_property
-    def spacing(self) -> float:
+    def _spacing(self) -> float:
         world = self.world
         coarsest = (world.ceiling[0] - world.floor[0]) / _MOST_POINTS or 1.0
-        costs = np.append(world.cost.clip(world.least, world.most), world.most * (not world.ends))
+        seen = world.counts.cost[world.counts.seen > 0].clip(world.least, world.most)
+        costs = np.concatenate([seen, world.low.ravel(), [world.most * (not world.ends)]])
         return max(common_step(torch.from_numpy(costs - world.least)) or 0, coarsest)
 
     def backup(
         self, time: int, later: np.ndarray, evidence: Evidence, rng: np.random.Generator
     ) -> np.ndarray:
-        world, step = self.world, self.spacing
-        points = np.arange(round((world.ceiling[time] - world.floor[time]) / step) + 2)
+        world, counts = self.world, self.world.counts
         if time == world.horizon - 1:
-            self._later = np.ones((self.replicas, world.states + 1, 1))
+            self._later, self._step = np.ones((self.replicas, world.states + 1, 1)), self._spacing()
+        step = self._step
+        points = np.arange(round((world.ceiling[time] - world.floor[time]) / step) + 2)
         # Distribution functions, padded with a 0 on the left. Beyond the right end they are 1.
         known = np.zeros((self.replicas, world.states + 1, len(points) + 2))
         known[..., 1:], size = 1, self._later.shape[-1]
         known[..., 1 : size + 1] = self._later
         known[:, -1, 1:] = _reached(np.arange(len(points) + 1), -world.floor[time + 1] / step)
 
-        place = points - ((world.cost - world.least) / step)[..., None]
+        place = points - ((counts.cost - world.least) / step)[..., None]
         left = np.floor(place + 1e-9)
-        rows, part = world.successor[..., None] % (world.states + 1), (place - left).clip(0)
+        rows, part = counts.successor[..., None] % (world.states + 1), (place - left).clip(0)
         index = rows * known.shape[-1] + (left.astype(int) + 1).clip(0, len(points))
-        known = known.reshape(self.replicas, -1)
-        shifted = known.take(index, 1)
+        flat = known.reshape(self.replicas, -1)
+        shifted = flat.take(index, 1)
         if part.max() > 1e-8:  # a cost between two points is split between them
-            shifted += part * (left >= -1) * (known.take(index + 1, 1) - shifted)
+            shifted += part * (left >= -1) * (flat.take(index + 1, 1) - shifted)
         best = _reached(points, ((world.low - world.least) / step)[..., None])
         mixed = (evidence.model[..., None, :] @ shifted)[..., 0, :]
         cdf = np.minimum(mixed + np.minimum(evidence.radius, 1)[..., None] * best, best)
         cdf[..., -1] = 1
 
-        values = world.apply(world.floor[time] + step * points, np.diff(cdf, prepend=0).clip(0))
+        values = world.risk(world.floor[time] + step * points, np.diff(cdf, prepend=0).clip(0))
         greedy = np.take_along_axis(cdf, values.argmin(-1)[..., None, None], 2)[:, :, 0]
         self._later = np.concatenate([greedy, greedy[:, :1]], 1)
         return values

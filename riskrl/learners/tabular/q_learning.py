@@ -1,8 +1,12 @@
 """Risk-aware Q-learning (Huang and Haskell, 2017)."""
 
+import math
+
 import numpy as np
 import torch
 
+from riskrl.envs.counts import Steps
+from riskrl.envs.fitted import FittedModel
 from riskrl.envs.table import END
 from riskrl.learners.regret import RegretLearner
 from riskrl.learners.tabular.world import World
@@ -10,7 +14,7 @@ from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 from riskrl.risk.base import Risk
 
-_WALKERS = 100  # each takes one step between two refreshes of the values
+_REFRESH = 100  # steps of a replica between two refreshes of the values
 
 
 class QLearning(RegretLearner):
@@ -20,7 +24,7 @@ class QLearning(RegretLearner):
     """
 
     objectives = ("nested",)
-    needs = ("discrete actions", "a finite env", "a discount and no end")
+    needs = ("discrete actions", "discrete states", "a discount and no end")
     measures = "monotone, in shortfall form"
 
     @classmethod
@@ -29,7 +33,8 @@ class QLearning(RegretLearner):
 
     def __init__(self, problem: Problem, policy: Policy, *, replicas: int = 1) -> None:
         super().__init__(problem, policy, replicas)
-        self.world = World(problem, self.replicas)
+        self.world = World(problem, (1, self.replicas))
+        self.has_regret = self.world.truth is not None
         for name in ("values", "thresholds", "visits"):
             self.arrays[name] = np.zeros((self.replicas, self.world.states, self.world.actions))
 
@@ -37,40 +42,48 @@ class QLearning(RegretLearner):
         return 1_000_000
 
     def play(self, count: int, steps: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
-        world, shape = self.world, (self.replicas, _WALKERS)
-        state, totals = world.first(shape, rng), np.zeros(shape)
-        going, length = np.ones(shape, bool), max(world.horizon, count // _WALKERS)
-        for time in range(length):
-            action = rng.integers(world.actions, size=shape)
-            outcome = state, action, world.draw(state, action, rng)
-            cost, after = world.cost[outcome], world.successor[outcome]
-            self._learn(state, action, cost, after)
-            totals += going * world.discount**time * cost
-            going &= after != END
-            state = np.where(after == END, world.first(shape, rng), after)
+        world, replicas = self.world, self.replicas
+        episodes = -(count // -self.problem.horizon)
+        totals, taken = [], 0
+        while taken < count * replicas:
+            batch, played = world.play(
+                lambda time, *_: rng.integers(world.actions, size=len(time)), episodes * replicas
+            )
+            replica = batch.episode.cpu().numpy() % replicas
+            world.counts.add(played, (0 * replica, replica))
+            world.update_ranges()
+            order = rng.permutation(len(batch))
+            for rows in np.array_split(order, -(len(order) // -(_REFRESH * replicas))):
+                self._learn(replica[rows], played.rows(rows))
+            totals.append(batch.totals(world.discount)[0].cpu().numpy())
+            taken += len(batch)
+            episodes = math.ceil(episodes * (count * replicas - taken) / len(batch))
 
-        # The walkers only explore, so regret is that of acting greedily for as many steps.
-        greedy = self.arrays["values"].argmin(-1)[:, None].repeat(world.horizon, 1)
-        self.arrays["regret"] += world.regret(greedy) * _WALKERS * length / world.horizon
-        return totals, _WALKERS * length
+        if world.truth:  # it only explores, so regret is that of acting greedily as often
+            greedy = self.arrays["values"].argmin(-1)[:, None].repeat(self.problem.horizon, 1)
+            self.arrays["regret"] += world.truth.regret(greedy) * sum(map(len, totals)) / replicas
+        return np.concatenate(totals), taken // replicas
+
+    def fitted_model(self) -> FittedModel:
+        return self.world.fitted_model()
 
     def recommended(self) -> tuple[torch.Tensor, np.ndarray]:
         known = np.where(self.arrays["visits"][:1] > 0, self.arrays["values"][:1], np.inf)
-        return self.world.observations, known.argmin(-1)
+        return self.world.index.rows, known.argmin(-1)
 
-    def _learn(
-        self, state: np.ndarray, action: np.ndarray, cost: np.ndarray, after: np.ndarray
-    ) -> None:
+    def _learn(self, rows: np.ndarray, steps: Steps) -> None:
+        """`rows` are the steps' replicas."""
         world, form = self.world, self.problem.risk.shortfall()
         assert form is not None
+        state, action, after, cost = steps
         values, thresholds, visits = (self.arrays[k] for k in ("values", "thresholds", "visits"))
-        rows, limits = np.arange(self.replicas)[:, None], (world.floor[0], world.ceiling[0])
+        limits = world.floor[0], world.ceiling[0]
         later = values.min(-1).clip(*limits)[rows, after] * (after != END)
         pair = np.ravel_multi_index((rows, state, action), values.shape)
         excess = torch.from_numpy(cost + world.discount * later - thresholds.take(pair))
 
         def sums(weights: np.ndarray) -> np.ndarray:
-            return np.bincount(pair.ravel(), weights.ravel(), values.size).reshape(values.shape)
+            return np.bincount(pair, weights, values.size).reshape(values.shape)
 
         new = sums(np.ones(pair.shape))
         visits += new
