@@ -212,9 +212,10 @@ class _Mixer:
     def _programme(self, rows: np.ndarray) -> np.ndarray:
         """The shares with the least first row that keep the others within the limits."""
         gaps = rows - np.append(rows[0].min(), self.limits)[:, None]
-        gaps = gaps / np.median(np.abs(gaps), 1, keepdims=True).clip(
-            1e-6 * np.abs(gaps).max(1, keepdims=True) + 1e-300
-        )
+        largest = np.abs(gaps).max(1) + 1e-300
+        units = np.median(np.abs(gaps), 1).clip(1e-6 * largest)
+        units[0] = largest[0]  # so that no gain in the objective outweighs the penalty
+        gaps = gaps / units[:, None]
         shares = best_mixture(gaps[0], gaps[1:], 0 * self.limits, _PENALTY).x[: rows.shape[1]]
         shares = shares * (shares > _LEAST_SHARE)
         return shares / shares.sum()

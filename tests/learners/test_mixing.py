@@ -65,3 +65,9 @@ def test_a_plan_near_the_limit_gets_the_episodes_to_show_that_it_is_safe():
     shares = mixed(limits, plans, 3000)
     assert sum(share * plans[number][1] for number, share in shares.items()) < 0.1
     assert sum(share * plans[number][0] for number, share in shares.items()) > 3
+
+
+def test_many_equal_bold_plans_are_still_mixed_with_a_safe_one():
+    plans = {0: (0.0, 0.0, 0.0)} | dict.fromkeys(range(1, 9), (1.0, 1.0, 0.0))
+    limits = [Constraint(Mean(), 0.5, "wear"), Constraint(Mean(), 1, "heat")]
+    assert 0.5 < mixed(limits, plans, 20_000)[0] < 0.53
