@@ -43,6 +43,7 @@ def alike(first, second):
 @pytest.fixture(autouse=True)
 def saving_every_update(monkeypatch):
     monkeypatch.setattr(trainer, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(trainer, "_SAVE_SHARE", float("inf"))
 
 
 @each

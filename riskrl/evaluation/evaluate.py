@@ -19,6 +19,7 @@ from riskrl.seeding import Stream, fresh_seed, seeded
 
 # Times the episodes, under constraints: a narrow interval lets a policy go near its limits.
 _LIMITED_TENSOR, _LIMITED_GYM = 4, 8
+_GYM_STEPS, _LIMITED_GYM_STEPS = 100_000, 150_000  # before that factor
 _PILOT = 4  # episodes that must end by themselves, before all are played on past the cut
 
 
@@ -27,7 +28,8 @@ def default_episodes(problem: Problem, length: float) -> int:
     if problem.env.branches:
         usual, factor = min(200_000, max(2_000, 2_000_000 / length)), _LIMITED_TENSOR
     else:
-        usual, factor = min(20_000, max(100, 150_000 / length)), _LIMITED_GYM
+        steps = _LIMITED_GYM_STEPS if problem.constraints else _GYM_STEPS
+        usual, factor = min(20_000, max(100, steps / length)), _LIMITED_GYM
     return int(usual) * (factor if problem.constraints else 1)
 
 

@@ -22,7 +22,7 @@ from riskrl.training.interrupts import Stopped, held_signals
 from riskrl.training.loggers import Logger, dispensable, logging_to
 from riskrl.training.selection import select_policy
 
-_SAVE_SECONDS = 2.0  # or longer, if saving would take over a twentieth of the time
+_SAVE_SECONDS, _SAVE_SHARE = 2.0, 0.02  # between checkpoints; and the most of the time they take
 _LOG_POINTS = 200
 _WILD = 1e16  # a sum of squared weights that no sound network reaches
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -87,7 +87,8 @@ class Trainer:
                     saving = time.perf_counter()
                     logger.flush()
                     self._save()
-                    due = (now := time.perf_counter()) + _SAVE_SECONDS * max(1, 10 * (now - saving))
+                    now = time.perf_counter()
+                    due = now + max(_SAVE_SECONDS, (now - saving) / _SAVE_SHARE)
                 if stopping:
                     break
         if signals:
