@@ -36,7 +36,7 @@ class Steps(NamedTuple):
 class Counts(nn.Module):
     """Several tallies over one list of K outcomes for each pair, which grows as they are met.
 
-    A continuous cost is clustered as it arrives (MacQueen, 1967). That keeps its mean, and a cost
+    A continuous cost is clustered by online k-means. That keeps its mean, and a cost
     far from all others, such as a rare disaster, still gets an outcome of its own.
     """
 

@@ -101,7 +101,7 @@ class BudgetedObjective(nn.Module):
                 scores = scores + (index == 0) * lead * term.loss.cash * grid
                 if index and self.constraints[index - 1].risk.monotone:
                     scores = scores.masked_fill(self._hopeless(index, grid), math.inf)
-                # The duals are noisy, so a falling pace averages them (Robbins and Monro, 1951).
+                # The duals are noisy, so a falling pace averages them.
                 pace = 1 - progress if self.multiplier else 1.0
                 term.budgets.move_towards(grid[scores.argmin()], pace)
 

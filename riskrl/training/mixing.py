@@ -100,16 +100,25 @@ def best_within_limits(
             chosen = likely.shares | (others[0].shares if others and round_ < _RIVAL_ROUNDS else {})
         if round_ < _SEARCHING_ROUNDS:
             new = _nearby(_mixed(plans, likely), agents, count)
-        else:
+        if not new:
             chosen = chosen | (sure := ranked()[0]).shares
             if sure.excess > 0:  # a plan may only lack the episodes to show that it is safe
                 gains = np.array([-x.risks[0] for x in plans])
                 chosen[int(np.lexsort([gains, _excess(problem, plans, _sizes(plans))])[0])] = 0
+            elif sure.shares == likely.shares and _is_alone(plans, best := min(sure.shares)):
+                del chosen[best]  # more of its episodes could change nothing
+        if not chosen:
+            break
         play(list(chosen), share * (1 - _SEARCH * bool(new)))
         if new:
             plans += [_Trials(agent, empty) for agent in new]
             play(range(len(plans) - count, len(plans)), share * _SEARCH)
     return _mixed(plans, ranked()[0])
+
+
+def _is_alone(plans: list[_Trials], index: int) -> bool:
+    """Whether that plan is its policy's only one."""
+    return sum(x.agent.policy is plans[index].agent.policy for x in plans) == 1
 
 
 def _sizes(plans: list[_Trials]) -> np.ndarray:

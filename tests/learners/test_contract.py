@@ -23,8 +23,10 @@ NOISY = riskrl.GymEnv("Scripted-v0", {"fault": "global_noise"})
 NESTED = {"risk": "cvar", "objective": "nested"}
 COUNTING = ("rodi", "ovi_drm", "rodi_model_free", "rodi_rep", "rsvi", "rsvi2", "posterior_sampling")
 PULLING = ("thompson", "confidence_band", "llc_ucb", "glc_ucb")
+TWO_LIMITS = [("cvar", 1.5, "cost"), (riskrl.Chance(0), 0.3, "cost")]
 CASES = [
     ("ppo", {"env": riskrl.Betting(rounds=3), "risk": "mean", "constraint": ("cvar", 5)}),
+    ("ppo", {"env": riskrl.Courier(horizon=8, wet=0.3), "risk": "mean", "constraint": TWO_LIMITS}),
     *((name, {"env": "CartPole-v1", "risk": "cvar"}) for name in ("ppo", "reinforce")),
     *(
         (name, {"env": NOISY, "risk": "entropic", "steps": 1500})

@@ -17,8 +17,8 @@ from riskrl.training.mixing import best_within_limits
 ENV = riskrl.Tabular([[[1]]], dict.fromkeys(("main", "wear", "heat"), ((0,),)), horizon=1)
 
 
-def mixed(constraints, plans, steps=600_000):
-    """A plan is a sure gain, and the chances of a wear and of a heat of 1. Returns their shares."""
+def source_of(constraints, plans):
+    """A plan is a sure gain, and the chances of a wear and of a heat of 1."""
     problem = Problem(ENV, Mean(), constraints=tuple(constraints))
     source = SimpleNamespace(problem=problem, env_steps=0)
 
@@ -28,7 +28,17 @@ def mixed(constraints, plans, steps=600_000):
         hits = torch.rand(2, episodes) < torch.tensor(chances).unsqueeze(-1)
         return Totals(torch.cat([torch.full((1, episodes), -gain), hits]).double(), episodes, 0)
 
-    source.play, policy = play, Policy(ENV.observation_space, ENV.action_space, "auto", MLP)
+    source.play = play
+    return source
+
+
+def new_policy():
+    return Policy(ENV.observation_space, ENV.action_space, "auto", MLP)
+
+
+def mixed(constraints, plans, steps=600_000):
+    """The shares of one policy's plans."""
+    source, policy = source_of(constraints, plans), new_policy()
     agents = [riskrl.Agent(policy, Plan([[float(number), 0.0]]), 1.0) for number in plans]
     plan = best_within_limits(source, agents, steps, length=1).plan
     assert source.env_steps == pytest.approx(steps, rel=0.1)
@@ -65,6 +75,15 @@ def test_a_plan_near_the_limit_gets_the_episodes_to_show_that_it_is_safe():
     shares = mixed(limits, plans, 3000)
     assert sum(share * plans[number][1] for number, share in shares.items()) < 0.1
     assert sum(share * plans[number][0] for number, share in shares.items()) > 3
+
+
+@pytest.mark.parametrize(("wear", "used"), [(0.0, 0.55), (0.2, 1.0)])
+def test_trials_end_early_only_if_a_policys_single_plan_is_surely_best(wear, used):
+    limits = [Constraint(Mean(), 0.1, "wear"), Constraint(Mean(), 1, "heat")]
+    source = source_of(limits, {0: (0.0, 2 * wear, 0.0), 1: (5.0, wear, 0.0)})
+    agents = [riskrl.Agent(new_policy(), Plan([[x, 0.0]]), 1.0) for x in (0.0, 1.0)]
+    assert best_within_limits(source, agents, 20_000, length=1) is agents[1]
+    assert source.env_steps == pytest.approx(used * 20_000, rel=0.05)
 
 
 def test_many_equal_bold_plans_are_still_mixed_with_a_safe_one():

@@ -1,4 +1,4 @@
-"""The mean's branch with a price on each limited signal: PPO-Lagrangian (Ray et al., 2019).
+"""The mean's branch with a price on each limited signal: PPO-Lagrangian.
 
 It has no memory, so it cannot be optimal. But it learns a skill within the limits, such as running
 at a capped speed, far sooner than a cautious branch does.
