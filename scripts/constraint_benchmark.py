@@ -34,15 +34,24 @@ def says_violated(row: Row, agent: riskrl.Agent) -> float:
     return 100.0 * (agent.result["constraint"]["verdict"] == "violated")
 
 
+def true_risk(row: Row, agent: riskrl.Agent) -> float:
+    limit = row.settings["constraint"]
+    torch.manual_seed(2**31)
+    source = EnvSource(Problem(row.env(), limit.risk, signal=limit.signal))
+    return limit.risk(source.play(agent, 250_000).costs).item()
+
+
+def wrongly_met(row: Row, agent: riskrl.Agent) -> float:
+    return is_met(row, agent) * (true_risk(row, agent) > row.settings["constraint"].limit)
+
+
 def falsely_met(row: Row, agent: riskrl.Agent) -> float:
     """The percentage of 50 verdicts that say `met`, if the limit is just below the policy's risk.
 
     A short run keeps far inside its own limit, where no verdict could be false.
     """
     limit, env = row.settings["constraint"], row.env()
-    torch.manual_seed(2**31)
-    totals = EnvSource(Problem(env, limit.risk, signal=limit.signal)).play(agent, 250_000).costs
-    edge = replace(limit, limit=0.999 * limit.risk(totals).item())
+    edge = replace(limit, limit=0.999 * true_risk(row, agent))
     source = EnvSource(Problem(env, Mean(), constraints=(edge,)))
     verdicts = [evaluate(agent, source, 2000)[0].constraints[0]["verdict"] for _ in range(50)]
     return 2.0 * verdicts.count("met")
@@ -66,7 +75,8 @@ def near_the_edge() -> Iterator[Row]:
         settings = {"constraint": limit, "steps": 20_000, "eval_episodes": 2000}
         name, seeds = f"edge {type(limit.risk).__name__}", list(range(20))
         row = partial(Row, env=SHORT_COURIER, risk=Mean(), settings=settings, seeds=seeds)
-        yield row(f"{name}, met", judge=is_met)
+        yield row(f"{name}, met", judge=is_met, worst=fmean)
+        yield row(f"{name}, met but broken", judge=wrongly_met, worst=max)
         yield row(f"{name}, falsely met (Worst is the mean)", judge=falsely_met, worst=fmean)
 
 
