@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from riskrl.checks import number, unknown
+from riskrl.data.log import Log
 from riskrl.data.spaces import categories
 from riskrl.envs.base import Env
 from riskrl.envs.signals import MAIN, PART
@@ -73,6 +74,7 @@ class Problem:
     negligible: float = 1e-7  # an episode stops once its costs are discounted to this
     most_steps: int = 1000  # for an env that names no limit
     bounded: bool = True  # false once a total has left the range that the env declares
+    log: Log | None = field(default=None, compare=False, repr=False)  # all there is to learn from
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "discount", number("discount", self.discount, "(0, 1]"))
@@ -168,6 +170,12 @@ class Problem:
     def open_ended(self) -> bool:
         """Whether the cut is at a limit of riskrl's own, which no one has asked for."""
         return self.endless and self.cuts
+
+    def range_to_come(self, least: Tensor, most: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the costs from `time` on, if those are the extremes of a step's."""
+        left = self.horizon - time.double() * (not self.endless)
+        left = left if self.discount == 1 else (1 - self.discount**left) / (1 - self.discount)
+        return left * least.clamp(max=0), left * most.clamp(min=0)
 
     def lengthened(self) -> "Problem":
         """With that limit as far out as scoring can afford."""

@@ -17,7 +17,10 @@ from pathlib import Path
 import filelock
 
 import riskrl
+from riskrl.learners import expected_loss
 from riskrl.learners.ppo import tuning
+from riskrl.learners.replay import distributional
+from riskrl.policies import policy
 
 SECTIONS: dict[str, list["Row"]] = {}
 
@@ -34,13 +37,13 @@ class Row:
     baseline: float | None = None
     seeds: list[int] | None = None
     worst: Callable = min
-    tuning: dict = field(default_factory=dict)  # constants of `ppo` to replace
+    tuning: dict = field(default_factory=dict)  # constants of the learner to replace
 
 
-def exact_risk(row: Row, policy: object) -> float:
+def exact_risk(row: Row, player: object) -> float:
     if row.settings.get("objective") == "nested":
-        return riskrl.nested_risk(row.env(), row.risk, policy)
-    law = riskrl.cost_distribution(row.env(), policy)
+        return riskrl.nested_risk(row.env(), row.risk, player)
+    law = riskrl.cost_distribution(row.env(), player)
     return row.risk(law.costs, law.weights).item()
 
 
@@ -54,7 +57,8 @@ def gap_closed(row: Row, agent: riskrl.Agent, optimum: float | None = None) -> f
 
 
 def train(row: Row, seed: int, folder: Path) -> None:
-    vars(tuning).update(row.tuning)
+    for module in (tuning, distributional, expected_loss, policy):
+        vars(module).update({name: x for name, x in row.tuning.items() if hasattr(module, name)})
     start = time.process_time()
     if folder.exists():
         riskrl.resume(folder, quiet=True)

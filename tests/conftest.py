@@ -39,6 +39,12 @@ def with_a_short_log(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def with_few_replays(monkeypatch):
+    """By default, a short run replays each step hundreds of times."""
+    monkeypatch.setattr("riskrl.learners.replay.distributional.REUSE", (6, 40))
+
+
+@pytest.fixture(autouse=True)
 def without_waiting_for_the_disk(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
 

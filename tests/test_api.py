@@ -97,7 +97,7 @@ def test_a_finished_run_extends_but_keeps_its_problem():
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before():
     unbroken = train("three_assets", "cvar", out="run")
-    newest = max(Path("run/checkpoints").iterdir())
+    newest = max(Path("run/checkpoints").glob("*.pt"))
     content = bytearray(newest.read_bytes())
     content[len(content) // 2 : len(content) // 2 + 300] = b"x" * 300
     newest.write_bytes(content)

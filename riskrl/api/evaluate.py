@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from riskrl.checks import number, whole
-from riskrl.collectors.logging import logged
+from riskrl.collectors.logs import logged
 from riskrl.collectors.source import EnvSource
 from riskrl.config import nodes
 from riskrl.data.spaces import space_to_data
@@ -64,6 +64,10 @@ def evaluate(
     """
     run, seed = store.Run.open(folder), whole("seed", seed, 0)
     config, level = run.read_config(), number("level", level, "[0.5, 1)")
+    if config["env"] is None and (env is None or (isinstance(env, dict) and "_target_" not in env)):
+        if not (isinstance(env, dict) and "id" in env):
+            raise ValueError(f"{folder} learnt from a log alone; add env=NAME or env.id=ID")
+        env = {"_target_": "riskrl.GymEnv"} | env
     write_log = log and store.new_file(log)
     others = [against] if isinstance(against, str | os.PathLike) else against
     agents = {_OWN: Agent.from_data(run.agent(), body)}
@@ -77,7 +81,7 @@ def evaluate(
         signal, where = str(signal or config["signal"]), pick_device(device)
         problem = Problem(world, objective, config["discount"], where, limits, signal=signal)
         for name, agent in agents.items():
-            _require_fit(name, agent, problem)
+            _require_fit(name, agent, problem, bounds=name != _OWN or config["env"] is not None)
         for path in (folder, *others):
             _require_same_meaning(path, world.source)
         if write_log:
@@ -168,16 +172,16 @@ def _changed(stored: dict[str, Any], env: Any) -> Any:
     return changed
 
 
-def _require_fit(name: str, agent: Agent, problem: Problem) -> None:
-    """Only the bounds of what is observed may differ."""
+def _require_fit(name: str, agent: Agent, problem: Problem, bounds: bool) -> None:
+    """The bounds of what is observed may differ. A log does not show the `bounds` of actions."""
     env, policy = problem.env, agent.policy
     for signal in {*agent.signals} - {MAIN}:
         require_signal(env, signal)
-    for known, met, bounds in (
+    for known, met, ends in (
         (policy.observation_space, env.observation_space, False),
-        (policy.action_space, env.action_space, True),
+        (policy.action_space, env.action_space, bounds),
     ):
-        if _layout(space_to_data(known), bounds) != _layout(space_to_data(met), bounds):
+        if _layout(space_to_data(known), ends) != _layout(space_to_data(met), ends):
             raise ValueError(
                 f"the {name} knows {known}, but {env} has {met}; train a new run for it"
             )
@@ -193,7 +197,7 @@ def _layout(data: dict[str, Any], bounds: bool) -> Any:
 
 
 def _env_settings(folder: Any) -> dict[str, Any]:
-    node = store.Run.open(folder).read_config()["env"]
+    node = store.Run.open(folder).read_config()["env"] or {}
     return node.get("kwargs") or node
 
 

@@ -22,12 +22,18 @@ _MAY_CHANGE = ("steps", "eval_episodes", "device", "threads")
 
 
 def train(
-    env: Any, risk: Any, *, body: Body | None = None, quiet: bool = False, **settings: Any
+    env: Any = None,
+    risk: Any = None,
+    *,
+    body: Body | None = None,
+    quiet: bool = False,
+    **settings: Any,
 ) -> Agent:
     """Train, score on fresh episodes, write the run's folder, and return the agent.
 
     `env` is a built-in's name, a Gymnasium id or env, or a `riskrl.Env`. `risk` is a measure or
     a function of (costs, weights). `settings` are the command line's keys, such as `steps`.
+    With `data`, it learns from that log alone, and an `env` is optional.
     """
     with prepared({"env": env, "risk": risk, **settings}, body) as (learner, config):
         if learner.problem.env.account and not quiet:

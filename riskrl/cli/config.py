@@ -25,7 +25,16 @@ from riskrl.config.keys import CONSTRAINT_KEY
 GROUPS = ("env", "risk", "policy", "learner", "experiment")
 OVERRIDE = re.compile(r"([+~]*)([\w.@/]+)=(.*)", re.DOTALL)
 # Their values are text as typed, and for the second kind also a list of such.
-_TEXT_KEYS = ("out", "log", "column", "env.prices", "env.train_until", "env.date_format", "signal")
+_TEXT_KEYS = (
+    "out",
+    "log",
+    "data",
+    "column",
+    "env.prices",
+    "env.train_until",
+    "env.date_format",
+    "signal",
+)
 _TEXT_LISTS = ("against", "env.columns", "env.assets", "env.confirm")
 # Hydra's settings that riskrl would not obey, with the values that they must keep.
 _FIXED: dict[str, Any] = {
@@ -169,6 +178,8 @@ def for_hydra(arguments: list[str]) -> list[str]:
     keys = {override.lstrip("+").partition("=")[0] for override in overrides}
     if "env.id" in keys and not keys & {"env", "experiment"}:
         overrides.append("env=gym")
+    elif "data" in keys and not keys & {"env", "experiment"}:
+        overrides.append("~env")
     _refuse_shadowed(flags)
     return overrides + flags
 

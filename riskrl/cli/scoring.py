@@ -26,6 +26,10 @@ def solve(arguments: list[str]) -> Answer:
     if (config := compose(arguments)) is None:
         return {}, ""
     nodes.check_keys("config", Settings, config := gathered(config))
+    if config.get("data"):
+        raise ValueError(
+            "to solve a log, call riskrl.solve(riskrl.fit_model(FILE), risk) in Python"
+        )
     with contextlib.closing(make_env(config["env"])) as env:  # for its name
         risk = make_risk("risk", config["risk"])
     limits, signal, objective = (config[key] for key in ("constraint", "signal", "objective"))

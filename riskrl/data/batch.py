@@ -70,6 +70,20 @@ class Batch:
         extras = {name: column[rows] for name, column in self.extras.items()}
         return Batch(obs, action, cost, terminated, truncated, self.final_obs[:episodes], extras)
 
+    def picked(self, episodes: Tensor, most: int, device: torch.device) -> "Batch":
+        """Those episodes without extras, each truncated after at `most` so many steps."""
+        lengths = self.starts.diff(append=self.starts.new_tensor([len(self)]))[episodes]
+        stops = lengths.clamp_(max=most).cumsum(0)
+        steps = torch.arange(int(stops[-1]), device=stops.device)
+        rows = steps + (self.starts[episodes] + lengths - stops).repeat_interleave(lengths)
+        ends, terminated = rows[stops - 1], self.terminated[rows]
+        after = self.obs[(ends + 1) % len(self)]
+        final_obs = self.final_obs[episodes].where(self.last[ends].unsqueeze(-1), after)
+        truncated = torch.isin(steps, stops - 1) & ~terminated
+        columns = self.obs[rows], self.action[rows], self.cost[rows], terminated, truncated
+        obs, action, cost, terminated, truncated = (column.to(device) for column in columns)
+        return Batch(obs, action, cost, terminated, truncated, final_obs.to(device))
+
     def cost_so_far(self, discount: float) -> Tensor:
         """[steps, signals] the discounted costs of the episode's earlier steps."""
         paid = self._discounted(discount)

@@ -13,6 +13,7 @@ from gymnasium import spaces
 from gymnasium.spaces import Space
 
 from riskrl.data.batch import Batch
+from riskrl.data.minari import arrays_of, minari_dataset
 from riskrl.data.spaces import categories, offsets
 
 REWARDS = "rewards"
@@ -27,36 +28,50 @@ class Log(NamedTuple):
     observation_space: Space
     action_space: Space
     horizon: int | None  # the task's time limit, if the episodes show one
+    timed_out: bool = False  # whether every episode was ended by a limit
+    others: tuple[str, ...] = ()  # the names of further arrays, which may be signals
 
 
 def read_log(path: str | os.PathLike, columns: Sequence[str] = (REWARDS,), env: Any = None) -> Log:
     """The batch's costs are those `columns`, with rewards negated. The spaces are those of the
-    `env`, or else what the arrays suggest."""
+    `env`, or else a Minari dataset's, or else what the arrays suggest."""
+    needed, file = (*_REQUIRED, *columns), Path(path).expanduser()
     try:
-        arrays = _checked(_arrays(Path(path).expanduser(), (*_REQUIRED, *columns)))
-        return _as_log(arrays, columns, env)
+        if file.is_file() or file.suffix == ".npz":
+            arrays, others = _from_npz(file, needed)
+        else:
+            dataset = minari_dataset(str(path))
+            env, (arrays, others) = env or dataset, _picked(arrays_of(dataset), needed)
+        return _as_log(_checked(arrays), columns, env)._replace(others=others)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _arrays(path: Path, needed: Sequence[str]) -> dict[str, np.ndarray]:
+def _from_npz(path: Path, needed: Sequence[str]) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
     if not zipfile.is_zipfile(path):
         raise ValueError("no such .npz file; write one with numpy.savez")
     with np.load(path, allow_pickle=False) as file:
-        if missing := [name for name in needed if name not in file]:
-            raise ValueError(f"it has no array {missing[0]!r}, only {', '.join(file.files)}")
         if sum(x.file_size for x in file.zip.infolist()) > 8 * MOST_NUMBERS:
             raise ValueError(f"it holds over {8 * MOST_NUMBERS:,} bytes; keep fewer episodes")
-        arrays = {}
-        for name in dict.fromkeys((*needed, *{_NEXT} & set(file.files))):
-            try:
-                arrays[name] = file[name] + 0
-            except (ValueError, TypeError):  # Python objects are never unpickled
-                raise ValueError(
-                    f"{name} is not an array of numbers with rows of one shape; "
-                    "numpy.stack finds a row that differs"
-                ) from None
-    return arrays
+        return _picked(file, needed)
+
+
+def _picked(
+    file: Mapping[str, np.ndarray], needed: Sequence[str]
+) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
+    """Those arrays and any next observations, and the names of all that are not standard."""
+    if missing := [name for name in needed if name not in file]:
+        raise ValueError(f"it has no array {missing[0]!r}, only {', '.join(file)}")
+    arrays = {}
+    for name in dict.fromkeys((*needed, *{_NEXT} & set(file))):
+        try:
+            arrays[name] = file[name] + 0
+        except (ValueError, TypeError):  # Python objects are never unpickled
+            raise ValueError(
+                f"{name} is not an array of numbers with rows of one shape; "
+                "numpy.stack finds a row that differs"
+            ) from None
+    return arrays, tuple(name for name in file if name not in (*_REQUIRED, _NEXT))
 
 
 def _checked(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -114,7 +129,7 @@ def _as_log(arrays: Mapping[str, np.ndarray], columns: Sequence[str], env: Any) 
         truncated=torch.from_numpy(timeout & ~limited),
         final_obs=_packed(following, observed, _NEXT)[ends],
     )
-    return Log(batch, observed, acted, int(lengths.max()) if limited else None)
+    return Log(batch, observed, acted, int(lengths.max()) if limited else None, not terminal.any())
 
 
 def _space_of(array: np.ndarray, bounded: bool = False) -> Space:

@@ -74,6 +74,7 @@ class BaseLearner(nn.Module, ABC):
 
     objectives: ClassVar[tuple[str, ...]] = ("static",)
     constrained: ClassVar[bool] = False  # whether it takes constraints
+    offline: ClassVar[bool] = False  # whether it can learn from a log
     needs: ClassVar[tuple[str, ...]] = ()  # keys of NEEDS
     measures: ClassVar[str] = "any"  # those that it `takes`, in words
     batched: ClassVar[bool] = False  # whether each batch must show the tail by itself
@@ -91,6 +92,8 @@ class BaseLearner(nn.Module, ABC):
                 raise Unfit(f"needs {need}, unlike this run on {problem.env}")
         if not self.takes(problem.risk):
             raise Unfit(f"takes only measures that are {self.measures}, unlike {problem.risk}")
+        if problem.log and not self.offline:
+            raise Unfit("cannot learn from a log")
         if problem.constraints and not self.constrained:
             raise Unfit("takes no constraint")
         if problem.objective not in self.objectives and not problem.either_objective:
@@ -118,6 +121,10 @@ class BaseLearner(nn.Module, ABC):
     def findings(self) -> dict[str, Any]:
         """Entries of result.json that only the learner knows."""
         return {}
+
+    def estimates(self) -> tuple[list[float], float | None]:
+        """Of an `offline` learner: its policy's risk under each measure, and its mean if known."""
+        raise NotImplementedError
 
     def curves(self) -> dict[str, Any]:
         """Data for plots of its own."""

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from riskrl.policies.policy import Body, Network
 
 _PACE = 0.1
+_SHORT_EPISODE = 6  # steps; within so few, a critic's errors cannot pile up
 
 
 class Critic(nn.Module):
@@ -48,6 +49,12 @@ class Critic(nn.Module):
         self.shift.copy_(shift)
         self.scale.copy_(scale)
         return self.standard(targets)
+
+
+def shortness(length: float) -> float:
+    """1 for a short episode. With λ at 1 less this, λ-returns span one of that `length` in as many
+    bootstraps as a short one has steps."""
+    return min(1.0, _SHORT_EPISODE / length)
 
 
 def lambda_sums(td_errors: Tensor, carry: Tensor) -> Tensor:

@@ -14,8 +14,8 @@ _LARGEST_SIDE = 512
 class Soap(Adam):
     """Fits a small network far more closely than Adam does in as many steps."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
-        super().__init__(parameters)
+    def __init__(self, parameters: Iterable[nn.Parameter], max_norm: float = 1.0) -> None:
+        super().__init__(parameters, max_norm)
         self.bases = [_Basis(p) for p in self._trained]
         self.stored = nn.ModuleList(self.bases)
 

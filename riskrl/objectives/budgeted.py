@@ -11,11 +11,11 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from riskrl.data.batch import Batch
 from riskrl.objectives.budgets import Budgets
 from riskrl.objectives.steering import SteeredMultiplier
 from riskrl.objectives.term import GRID, Term
 from riskrl.policies.actor import Plan
+from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 
 Values = Callable[[Tensor, Tensor], Tensor]  # (first observations, contexts) -> [terms, n] losses
@@ -62,6 +62,13 @@ class BudgetedObjective(nn.Module):
         budgets[:, self.remembered] = own
         return budgets, levels
 
+    def inputs(
+        self, policy: Policy, obs: Tensor, time: Tensor, cost_so_far: Tensor, contexts: Tensor
+    ) -> Tensor:
+        """The policy's, in steps that are given those contexts."""
+        budgets, levels = self.split(contexts)
+        return policy.inputs(obs, time, (cost_so_far - budgets)[:, self.remembered], levels)
+
     def draw(self, count: int) -> Tensor:
         """[count, size] contexts."""
         centre = self.centre
@@ -80,10 +87,10 @@ class BudgetedObjective(nn.Module):
             self.multiplier.fit(totals)
 
     @torch.no_grad()
-    def aim(self, batch: Batch, values: Values, progress: float, lead: float = 0.0) -> None:
+    def aim(self, first_obs: Tensor, values: Values, progress: float, lead: float = 0.0) -> None:
         """Move each threshold towards the best, by the critic's `values`. A `lead` favours tight
         ones for the objective."""
-        obs = batch.obs[batch.starts[:_FIRST_STATES]]
+        obs = first_obs[:_FIRST_STATES]
 
         def risks(contexts: Tensor) -> Tensor:
             """[terms, m]. In shortfall form, a risk is at most cash * budget + expected loss."""

@@ -10,9 +10,15 @@ from riskrl.objectives.multiplier import Multiplier
 from riskrl.objectives.recent import Recent
 from riskrl.problem import Problem
 
+GREEDY_SHARE = 1 / 3  # of the training episodes under constraints
 _PACE = 0.15  # of the violations' running moments, per batch
 _LEAST_EPISODES, _LEAST_IN_TAIL = 20, 4  # on which a violation is measured
 _SURE = 2.0  # standard errors within a limit
+
+
+def exploring_of(episodes: int) -> int:
+    """How many of a batch explore. The rest are played greedily, and steer."""
+    return episodes - max(1, int(GREEDY_SHARE * episodes))
 
 
 class SteeredMultiplier(Multiplier):

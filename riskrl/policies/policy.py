@@ -14,6 +14,7 @@ from riskrl.policies.offset import Offset
 
 Body = Callable[[int], nn.Module]
 _MOST_FEATURES = 10_000
+TIME_FADE = 0.5  # the time's gain falls with this power of the episode's length
 _RESOLUTION = 30  # the finest scale of the excess is the totals' spread over this
 
 
@@ -100,12 +101,14 @@ class Policy(nn.Module):
         numbers, hot = len(self.encoder.numeric), self.encoder.hot_size
         return torch.arange(numbers - self._memory), numbers + torch.arange(hot)
 
-    def set_time_gates(self, plain: float, waves: float) -> None:
-        """Scale the time's feature, and its waves."""
-        self.encoder.set_gates(slice(-self._memory, 1 - self._memory), plain, waves)
+    def fade_time(self, shortness: float) -> None:
+        """On a long episode, the time and its waves would let a network memorise when the replayed
+        disasters happened."""
+        plain = shortness**TIME_FADE
+        self.encoder.set_gates(slice(-self._memory, 1 - self._memory), plain, plain**2)
 
     def set_memory_gates(self, plain: float, waves: float) -> None:
-        """The same for the excesses and the levels."""
+        """Scale the features of the excesses and the levels, and their waves."""
         self.encoder.set_gates(slice(1 - self._memory, None), plain, waves)
 
     def fit_memory_scales(self, totals: Tensor, longest: Tensor, spread: Tensor) -> None:

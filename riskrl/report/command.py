@@ -39,6 +39,7 @@ def command_for(config: dict[str, Any]) -> str | None:
                 f"{key}={name or blank}",
                 *_settings(key, _unusual(node) if name else node),
             ]
+    words += _settings("data", config["data"]) if "data" in config else []
     body = config["policy"]["body"]
     words.append(f"policy={config['policy']['head']}")
     words += _settings("policy.body", _unusual(body) if body["_target_"] == "riskrl.MLP" else body)

@@ -11,13 +11,16 @@ from riskrl.report.frontier import cross_table, frontier_table
 from riskrl.report.plots import draw_run
 from riskrl.report.summary import (
     defeat,
+    episodes_name,
     findings,
     kind_of_interval,
     limit_rows,
     measure_of,
-    nested_line,
+    played,
     resolution,
     totals_name,
+    training_of,
+    value_lines,
 )
 
 _MOST_NOTES = 20
@@ -33,25 +36,23 @@ _CAPTIONS = {
 
 
 def run_page(result: dict[str, Any], curves: dict[str, Any], command: str | None) -> str:
-    total, how = result | result.get("static", {}), kind_of_interval(result)
-    least, nested = resolution(result), [nested_line(result)] if "static" in result else []
-    risk, mean = figure(total["risk"], least), figure(result["mean"], least)
+    total, how, least = played(result), kind_of_interval(result), resolution(result)
+    risk, mean = figure(total["risk"], least), figure(total["mean"], least)
+    whose = "logging policy's" if "logged" in result else "policy's"
     lead = (
-        f"After {result['env_steps']:,} steps of training, the {result['measure']} of the policy's "
+        f"After training on {training_of(result)}, the {result['measure']} of the {whose} "
         f"total cost is {risk} and its mean is {mean}."
     )
     scores = [(result["measure"], total["risk"], total["interval"])]
-    scores.append(("Mean", result["mean"], result["mean_interval"]))
+    scores.append(("Mean", total["mean"], total["mean_interval"]))
     rows = [
         [name, figure(x, least, 6), "exact" if result["exact"] else span(ends)]
         for name, x, ends in scores
     ]
-    rows += [[*row[:2], "exact" if result["exact"] else row[2]] for row in limit_rows(result)]
-    note = (
-        "" if result["exact"] else f"On {result['episodes']:,} fresh episodes. Intervals are {how}."
-    )
+    rows += [[*row[:2], "exact" if result["exact"] else row[2]] for row in limit_rows(total)]
+    note = "" if result["exact"] else f"On {episodes_name(result)}. Intervals are {how}."
     tables = [(totals_name(result), note, [["measure", "cost", "95% interval"], *rows])]
-    lines = [*defeat(result), *nested, lead]
+    lines = [*defeat(result), *value_lines(result), lead]
     lines += [*filter(None, [result.get("read")]), *findings(result)]
     title = f"{measure_of(result)} on {result['env']}"
     return _page(title, lines, draw_run(result, curves), tables, command)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from riskrl.config.keys import constraint_key
 from riskrl.report.canvas import COST, MEAN_COLOUR, RISK_COLOUR, canvas, png
-from riskrl.report.summary import measure_of
+from riskrl.report.summary import episodes_name, measure_of, played
 
 
 def draw_run(result: dict[str, Any], curves: dict[str, Any]) -> dict[str, bytes]:
@@ -41,10 +41,9 @@ def tail_curve(curves: dict[str, Any], key: str = "costs") -> tuple[np.ndarray, 
 
 def _learning(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> None:
     steps = column(curves, "env_steps")
-    series = {
-        "risk": ("train/risk", "risk in training"),
-        "mean": ("train/mean", "mean in training"),
-    }
+    where = "in the log" if result.get("logged_steps") else "in training"
+    series = {key: (f"train/{key}", f"{key} {where}") for key in ("risk", "mean")}
+    final = "estimated" if "logged" in result else "final"
     if "critic/nested_value" in curves["history"][0]:
         series = {"risk": ("critic/nested_value", "the critic's nested value")}
     for (key, (tag, label)), colour in zip(
@@ -52,7 +51,7 @@ def _learning(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> Non
     ):
         axes.plot(steps, column(curves, tag), color=colour, linewidth=1, label=label)
         if result[key] is not None:
-            axes.plot(result["env_steps"], result[key], "o", color=colour, label=f"final {key}")
+            axes.plot(result["env_steps"], result[key], "o", color=colour, label=f"{final} {key}")
     _mark_branches(axes, curves)
     if neutral := result.get("neutral"):
         axes.axhline(neutral["risk"], color="grey", linestyle="--", label="risk-neutral's risk")
@@ -90,7 +89,7 @@ def _regret(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> None:
 def _costs(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> None:
     share, costs = tail_curve(curves)
     axes.plot(share, costs, color="black", linewidth=1.2, label="total cost")
-    marks = {"risk": result.get("static", result)["risk"], "mean": result["mean"]}
+    marks = {key: played(result)[key] for key in ("risk", "mean")}
     for (name, value), colour in zip(marks.items(), (RISK_COLOUR, MEAN_COLOUR), strict=True):
         axes.axhline(value, color=colour, linestyle="--", label=f"{name} {value:.4g}")
     if (tail := curves["tail"]) < 1:
@@ -104,7 +103,7 @@ def _costs(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> None:
     best, worst = min(ends), max(ends)
     if best < worst:  # rare huge gains would flatten the tail that matters
         axes.set_ylim(best - 0.05 * (worst - best), worst + 0.05 * (worst - best))
-    axes.set(xlabel="fresh episodes, worst first (%)", ylabel=COST)
+    axes.set(xlabel=f"{episodes_name(result)}, worst first (%)", ylabel=COST)
 
 
 def _landscape(title: str, found: dict[str, Any]) -> Figure:

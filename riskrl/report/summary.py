@@ -23,13 +23,41 @@ def resolution(result: Mapping[str, Any]) -> float:
     return min((gap for gap in gaps if gap > 1e-9 * abs(sampled["risk"])), default=0.0)
 
 
+def played(result: dict[str, Any]) -> dict[str, Any]:
+    """With the figures of real episodes in the place of a nested value or of an estimate."""
+    return result | result.get("static", {}) | result.get("logged", {})
+
+
+def episodes_name(result: Mapping[str, Any]) -> str:
+    return f"{result['episodes']:,} {'logged' if 'logged' in result else 'fresh'} episodes"
+
+
+def training_of(result: Mapping[str, Any]) -> str:
+    steps = result.get("logged_steps")
+    return f"a log of {steps:,} steps" if steps else f"{result['env_steps']:,} steps"
+
+
 def totals_name(result: Mapping[str, Any]) -> str:
     steps = result.get("first_steps")
     name = f"Costs of the first {steps:,} steps" if steps else "Total costs"
+    name += " of the logging policy" * ("logged" in result)
     return name + f" in the signal {result['signal']}" * (result["signal"] != MAIN)
 
 
-def nested_line(result: Mapping[str, Any]) -> str:
+def value_lines(result: Mapping[str, Any]) -> list[str]:
+    """The objective's value, where the episodes' totals do not give it."""
+    if "logged" not in result:
+        return [_nested_line(result)] if "static" in result else []
+    nested = "nested " * (result["objective"] == "nested")
+    figures = [f"{result['risk'] + 0:.4g} for its {nested}{measure_of(result)}"]
+    figures += [f"{x['risk'] + 0:.4g} for {measure_of(x)}" for x in result["constraints"]]
+    return [
+        f"The new policy was never played. An off-policy estimate is {', and '.join(figures)}. "
+        "It has no interval and is often too good: score it with `riskrl evaluate RUN env=...`."
+    ]
+
+
+def _nested_line(result: Mapping[str, Any]) -> str:
     if (value := result["risk"]) is None:
         return f"Nested {result['measure']}: no value can be given, since {result['method']}."
     ends = result["interval"] or [value, value]
@@ -72,7 +100,7 @@ def _limit_lines(result: dict[str, Any]) -> list[str]:
             f"The least that this run reached is {' and '.join(broken)}: raise the limit, or "
             "train for more steps."
         )
-    elif any(limit["verdict"] == "undecided" for limit in limits):
+    elif "logged" not in result and any(limit["verdict"] == "undecided" for limit in limits):
         lines.append("`riskrl evaluate` with more eval_episodes may decide it.")
     for signal in dict.fromkeys(x["signal"] for x in limits):
         if paid := result["incurred"].get(signal):
@@ -150,21 +178,19 @@ def findings(result: dict[str, Any]) -> list[str]:
 def summary(result: dict[str, Any], folder: Path) -> str:
     lines = [
         *defeat(result),
-        f"Trained on {result['env']} for {result['env_steps']:,} steps "
+        f"Trained {'for' if result.get('logged_steps') else 'on'} {result['env']} "
+        f"{'on' if result.get('logged_steps') else 'for'} {training_of(result)} "
         f"in {result['seconds']:.0f} s.",
+        *value_lines(result),
     ]
-    if "static" in result:
-        lines.append(nested_line(result))
-    total = result | result.get("static", {})
+    total = played(result)
     shown = partial(figure, resolution=resolution(result), digits=6)
     rows = {
         "risk": [measure_of(result), shown(total["risk"]), span(total["interval"])],
-        "mean": ["", shown(result["mean"]), span(result["mean_interval"])],
+        "mean": ["", shown(total["mean"]), span(total["mean_interval"])],
     }
-    rows |= {constraint_key(index): row for index, row in enumerate(limit_rows(result))}
-    how = (
-        f"on {result['episodes']:,} fresh episodes, with 95% intervals ({kind_of_interval(result)})"
-    )
+    rows |= {constraint_key(index): row for index, row in enumerate(limit_rows(total))}
+    how = f"on {episodes_name(result)}, with 95% intervals ({kind_of_interval(result)})"
     how = "computed exactly" if result["exact"] else how
     lines.append(f"{totals_name(result)} (lower is better) {how}:")
     for name, (measure, value, ends) in rows.items():

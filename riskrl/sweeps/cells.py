@@ -57,6 +57,8 @@ def validated(cells: list[Cell], faults: list[str]) -> list[Cell]:
     for cell in cells:
         try:
             with prepared(cell.config, None) as (_, config):
+                if config["env"] is None:
+                    raise ValueError("a sweep compares policies on fresh episodes; add an env")
                 found.setdefault(identity(config), Cell(cell.keys, config))
         except (ValueError, OSError) as error:
             causes.setdefault(str(error), []).append(label(cell.keys))

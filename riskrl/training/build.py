@@ -1,7 +1,7 @@
 """From what the user gave (names, nodes or objects) to a learner and the config to store."""
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,12 +13,14 @@ from riskrl.checks import whole
 from riskrl.collectors.source import EnvSource
 from riskrl.config import nodes, presets
 from riskrl.config.keys import constraint_key
+from riskrl.data.log import REWARDS, Log, read_log
 from riskrl.data.spaces import require_spaces
 from riskrl.envs.base import Env
 from riskrl.envs.builtin.arms import ArmsEnv
 from riskrl.envs.check import require_playable
 from riskrl.envs.gym_adapter import GymEnv
 from riskrl.envs.gym_view import GymView
+from riskrl.envs.logged import LoggedEnv
 from riskrl.envs.registry import built_in_ids
 from riskrl.envs.signals import MAIN
 from riskrl.evaluation.baselines import RANDOM, baselines_of
@@ -41,8 +43,8 @@ _TRIAL_EPISODES = 16  # that a declared range of costs is checked on
 class Settings:
     """The keys of a run's config. docs/commands.md says what each means."""
 
-    env: Any
-    risk: Any
+    env: Any = None
+    risk: Any = None
     policy: Any = "auto"
     learner: Any = "auto"
     constraint: Any = None
@@ -55,7 +57,8 @@ class Settings:
     device: str = "auto"
     threads: int = 1
     out: Any = None
-    files: dict[str, str] | None = None  # fingerprints of those that the env reads
+    data: Any = None
+    files: dict[str, str] | None = None  # fingerprints of those that the run reads
 
     def __post_init__(self) -> None:
         self.seed = whole("seed", self.seed, 0)
@@ -66,6 +69,9 @@ class Settings:
             self.eval_episodes = whole("eval_episodes", self.eval_episodes, 2, MOST_EPISODES)
         self.constraint, self.signal = constraints.listed(self.constraint), str(self.signal)
         self.out = None if self.out is None else str(self.out)
+        self.data = None if self.data is None else str(self.data)
+        if self.risk is None or (self.env is None and self.data is None):
+            raise ValueError("a run needs a risk, and an env or data")
 
 
 def build(settings: Settings) -> tuple[BaseLearner, dict[str, Any]]:
@@ -75,17 +81,22 @@ def build(settings: Settings) -> tuple[BaseLearner, dict[str, Any]]:
     nodes.check_keys("policy", make_policy, policy, skip=1)
     with seeded(settings.seed, Stream.SET_UP):
         risk = make_risk("risk", settings.risk)
-        env = make_env(settings.env).for_head(policy.get("head", "auto"))
+        log = read_log(settings.data) if settings.env is None else None
+        env = LoggedEnv(settings.data, log) if log else make_env(settings.env)
+        env = env.for_head(policy.get("head", "auto"))
         require_spaces(env, env)
         discount = env.discount if settings.discount is None else settings.discount
-        node = _node(env, settings.env)
-        files = {} if _is_built_in(env) else inputs.fingerprints(node)  # before it is first played
+        node = None if log else _node(env, settings.env)
+        # Before the env is first played, which may write to them.
+        files = inputs.fingerprints([settings.data, None if _is_built_in(env) else node])
         limits = make_constraints(settings.constraint, env)
         problem = Problem(env, risk, discount, device, limits, settings.objective, settings.signal)
+        if settings.data:
+            problem = replace(problem, log=_log_for(problem, settings.data, log))
         for measure in problem.measures:
             _require_gradient(measure)
         network = make_policy(problem, **policy)
-        if not _is_built_in(env):
+        if not (log or _is_built_in(env)):
             _vet(problem)
         written = inputs.changed(files)
         files = {name: digest for name, digest in files.items() if name not in written}
@@ -98,7 +109,8 @@ def build(settings: Settings) -> tuple[BaseLearner, dict[str, Any]]:
         except Unfit as reason:
             name = getattr(factory.func, "__name__", "the learner")
             raise ValueError(f"{name} {reason}; use learner={default}") from None
-        learner.steps = settings.steps or learner.default_steps()
+        logged = len(problem.log.batch) if problem.log else 0
+        learner.steps = settings.steps or max(learner.default_steps(), logged)
     config = vars(settings) | {
         "env": node,
         "risk": _node(risk, settings.risk),
@@ -112,8 +124,21 @@ def build(settings: Settings) -> tuple[BaseLearner, dict[str, Any]]:
         "discount": float(discount),
         "steps": learner.steps,
     }
-    del config["files"]
-    return learner, config | ({"files": files} if files else {})
+    del config["files"], config["data"]
+    return learner, config | {k: x for k, x in (("data", settings.data), ("files", files)) if x}
+
+
+def _log_for(problem: Problem, path: str, read: Log | None) -> Log:
+    """With the problem's signals. One that was `read` before has only the main one."""
+    env, columns = problem.env, [REWARDS if x == MAIN else x for x in problem.signals]
+    log = read if read and columns == [REWARDS] else read_log(path, columns, env)
+    limit, longest = env.horizon or env.max_steps, int(log.batch.time.max()) + 1
+    if limit and (longest > limit or (longest < limit and log.timed_out)):
+        raise ValueError(
+            f"the longest episode in {path} has {longest:,} steps, but those of {env} have up to "
+            f"{limit:,}; give the env the log's length, or leave the env out"
+        )
+    return log
 
 
 def _is_built_in(env: Env) -> bool:
@@ -212,6 +237,8 @@ def default_learner(problem: Problem) -> str:
         return "thompson"
     if problem.objective == "nested":
         return "actor_critic"
+    if problem.log:
+        return "distributional"
     return "pathwise" if problem.env.differentiable else "ppo"
 
 

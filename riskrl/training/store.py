@@ -21,11 +21,13 @@ import torch
 import yaml
 
 from riskrl.config import nodes
+from riskrl.data.replay import BLOCK_NAMES, BLOCKS
 from riskrl.envs.signals import MAIN
 
 FORMAT = 3
 CONFIG, RESULT, CURVES, AGENT = "config.yaml", "result.json", "curves.json", "agent.pt"
 CHECKPOINTS, PLOTS, LOCK = "checkpoints", "plots", ".lock"
+_REPLAY = f"{CHECKPOINTS}/replay"  # blocks of stored steps, which checkpoints share
 _NEEDED = {"env", "risk", "learner", "policy", "discount", "steps", "threads"}
 _DAMAGE = (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, OSError)
 # Earlier versions stored a NumPy scalar as it was given. These rebuild one, and run nothing.
@@ -107,9 +109,24 @@ def check_format(path: str | os.PathLike, data: dict[str, Any]) -> None:
         raise ValueError(f"{path} was written by a newer riskrl; upgrade to open it")
 
 
+def _read(path: Path) -> dict[str, Any]:
+    content = io.BytesIO(path.read_bytes())
+    if zipfile.ZipFile(content).testzip():  # torch.load skips the checksums
+        raise zipfile.BadZipFile
+    content.seek(0)
+    with torch.serialization.safe_globals(_SCALARS):
+        return torch.load(content, map_location="cpu", weights_only=True)
+
+
+def _rings(checkpoint: dict[str, Any]) -> list[dict[str, Any]]:
+    """The states of its replay buffers."""
+    return [x for x in checkpoint["learner"].values() if isinstance(x, dict) and BLOCK_NAMES in x]
+
+
 class Run:
     def __init__(self, folder: str | os.PathLike) -> None:
         self.folder = Path(folder).expanduser()
+        self._blocks: set[str] = set()  # of the checkpoint that was last read or written
 
     @classmethod
     @contextlib.contextmanager
@@ -150,7 +167,7 @@ class Run:
 
     def write(self, name: str, content: bytes) -> None:
         path = self.folder / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, content)
 
     def write_config(self, config: dict[str, Any]) -> None:
@@ -195,21 +212,30 @@ class Run:
     def save_checkpoint(self, updates: int, data: dict[str, Any]) -> None:
         """Keeps the one before as well, in case this one is damaged later."""
         name = f"{updates:09d}.pt"
+        blocks = {key: block for ring in _rings(data) for key, block in ring.pop(BLOCKS).items()}
+        for block in blocks.keys() - self._blocks:  # a view would save the whole ring
+            self.write_tensors(
+                f"{_REPLAY}/{block}.pt", {BLOCKS: [x.clone() for x in blocks[block]]}
+            )
         self.write_tensors(f"{CHECKPOINTS}/{name}", data)
         for path in [path for path in self._checkpoints() if path.name < name][1:]:
             path.unlink()
+        for path in (self.folder / _REPLAY).glob("*.pt"):
+            if path.stem not in blocks.keys() | self._blocks:
+                path.unlink()
+        self._blocks = set(blocks)
 
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()
 
     def checkpoint(self) -> dict[str, Any] | None:
         """The newest checkpoint that is whole, or None before the first."""
-        return self._first_whole(self._checkpoints())
+        return self._first_whole(self._checkpoints(), self._with_blocks)
 
     def agent(self) -> dict[str, Any]:
         """The reported agent; for a run that has not finished, its newest checkpoint's."""
         final = self.folder / AGENT
-        data = self._first_whole([final] if final.exists() else self._checkpoints())
+        data = self._first_whole([final] if final.exists() else self._checkpoints(), _read)
         if data is None:
             raise ValueError(f"{self.folder} has no checkpoint yet; use `riskrl resume`")
         nodes.refuse_code_in(self.folder, data["agent"]["body"])
@@ -218,15 +244,20 @@ class Run:
     def _checkpoints(self) -> list[Path]:
         return sorted((self.folder / CHECKPOINTS).glob("[0-9]*.pt"), reverse=True)
 
-    def _first_whole(self, paths: list[Path]) -> dict[str, Any] | None:
+    def _with_blocks(self, path: Path) -> dict[str, Any]:
+        rings = _rings(data := _read(path))
+        for ring in rings:
+            files = {name: self.folder / _REPLAY / f"{name}.pt" for name in ring[BLOCK_NAMES]}
+            ring[BLOCKS] = {name: _read(file)[BLOCKS] for name, file in files.items()}
+        self._blocks = {name for ring in rings for name in ring[BLOCKS]}
+        return data
+
+    def _first_whole(
+        self, paths: list[Path], read: Callable[[Path], dict[str, Any]]
+    ) -> dict[str, Any] | None:
         for path in paths:
             try:
-                content = io.BytesIO(path.read_bytes())
-                if zipfile.ZipFile(content).testzip():  # torch.load skips the checksums
-                    raise zipfile.BadZipFile
-                content.seek(0)
-                with torch.serialization.safe_globals(_SCALARS):
-                    data = torch.load(content, map_location="cpu", weights_only=True)
+                data = read(path)
             except _DAMAGE:
                 if path == paths[-1]:
                     raise ValueError(f"{path} is damaged, and nothing older is whole") from None

@@ -9,11 +9,14 @@ from typing import Any
 
 import torch
 
+from riskrl.collectors.logs import LogSource
 from riskrl.collectors.source import EnvSource
 from riskrl.config.keys import constraint_key
+from riskrl.envs.logged import LoggedEnv
 from riskrl.evaluation.bounds.estimates import quantiles
 from riskrl.evaluation.evaluate import default_episodes
 from riskrl.evaluation.final import score_run
+from riskrl.evaluation.offline import score_log
 from riskrl.learners.base import NEUTRAL, BaseLearner, Update, iterate
 from riskrl.policies.agent import Agent
 from riskrl.seeding import Stream, seeded
@@ -47,7 +50,7 @@ class Trainer:
 
     def __init__(self, learner: BaseLearner, run: store.Run, config: dict[str, Any]) -> None:
         self.learner, self.run, self.config = learner, run, config
-        self.source, self.progress = EnvSource(learner.problem), Progress()
+        self.progress, problem = Progress(), learner.problem
         if checkpoint := run.checkpoint():
             self.progress = Progress(**checkpoint["progress"])
             if checkpoint["format"] == store.FORMAT:
@@ -60,6 +63,8 @@ class Trainer:
                 f"{run.folder} has no checkpoint to go on from, so its agent is kept as it is; "
                 "score it with `riskrl evaluate`, or train a new run"
             )
+        done = self.progress.episodes
+        self.source = LogSource(problem, done) if problem.log else EnvSource(problem)
         self._started = time.perf_counter() - self.progress.seconds
 
     def fit(self, quiet: bool, kept: Agent | None = None) -> None:
@@ -176,7 +181,10 @@ class Trainer:
             )
             rivals = {NEUTRAL: neutral} if neutral else {}
             batch = progress.largest_batch if learner.batched else 0
-            result, scores = score_run(problem, agent, count, rivals, batch, findings)
+            if isinstance(problem.env, LoggedEnv):
+                result, scores = score_log(problem, *learner.estimates())
+            else:
+                result, scores = score_run(problem, agent, count, rivals, batch, findings)
         result |= {
             "read": problem.env.account,
             "selected": name,
@@ -188,7 +196,9 @@ class Trainer:
                 for signal, trained, tried in zip(
                     problem.signals, progress.paid, source.paid.tolist(), strict=False
                 )
+                if not problem.log
             },
+            "logged_steps": len(problem.log.batch) if problem.log else None,
             "cut_in_training": progress.cut,
             "seconds": time.perf_counter() - self._started,
         }

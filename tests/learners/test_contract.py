@@ -23,10 +23,11 @@ NOISY = riskrl.GymEnv("Scripted-v0", {"fault": "global_noise"})
 NESTED = {"risk": "cvar", "objective": "nested"}
 COUNTING = ("rodi", "ovi_drm", "rodi_model_free", "rodi_rep", "rsvi", "rsvi2", "posterior_sampling")
 PULLING = ("thompson", "confidence_band", "llc_ucb", "glc_ucb")
+SHORT_COURIER = riskrl.Courier(horizon=8, wet=0.3)
 TWO_LIMITS = [("cvar", 1.5, "cost"), (riskrl.Chance(0), 0.3, "cost")]
 CASES = [
     ("ppo", {"env": riskrl.Betting(rounds=3), "risk": "mean", "constraint": ("cvar", 5)}),
-    ("ppo", {"env": riskrl.Courier(horizon=8, wet=0.3), "risk": "mean", "constraint": TWO_LIMITS}),
+    ("ppo", {"env": SHORT_COURIER, "risk": "mean", "constraint": TWO_LIMITS}),
     *((name, {"env": "CartPole-v1", "risk": "cvar"}) for name in ("ppo", "reinforce")),
     *(
         (name, {"env": NOISY, "risk": "entropic", "steps": 1500})
@@ -38,6 +39,14 @@ CASES = [
     ),
     ("pathwise", {"env": "hedging", "risk": "mean", "constraint": ("cvar", 0.05), "steps": 20_000}),
     ("distributional", {"env": "guarded_maze", "risk": "cvar", "steps": 1500}),
+    (
+        "distributional",
+        {"env": SHORT_COURIER, "risk": "mean", "constraint": TWO_LIMITS, "steps": 600},
+    ),
+    (
+        "distributional",
+        {"env": "three_assets", "risk": "wang", "policy": "dirichlet", "steps": 600},
+    ),
     ("actor_critic", {"env": Target, **NESTED, "steps": 20_000}),
     ("actor_critic", {"env": "inventory", **NESTED, "steps": 20_000}),
     ("actor_critic", {"env": "Pendulum-v1", **NESTED, "steps": 2400}),

@@ -16,9 +16,9 @@ from riskrl.data.replay import ReplayBuffer
 from riskrl.evaluation.baselines import baselines_of
 from riskrl.learners.base import iterate
 from riskrl.learners.critic import lambda_sums
-from riskrl.learners.ppo import tuning
+from riskrl.learners.expected_loss import Prediction, loss_errors
 from riskrl.learners.ppo.episodes import Episodes, replayed
-from riskrl.learners.ppo.targets import loss_errors, td_errors
+from riskrl.learners.ppo.targets import td_errors
 from riskrl.objectives.budgeted import BudgetedObjective
 from riskrl.objectives.term import Term
 from riskrl.problem import Constraint, Problem
@@ -72,17 +72,17 @@ def test_far_beyond_its_budget_a_step_is_judged_by_the_discounted_mean():
     cost, mean = torch.tensor([[2.0, 4.0], [3.0, 8.0]]).double()
     excess, worth = torch.tensor([[100.0, 102.0], [1.0, 0.5]]).double()
     last, ones = torch.tensor([False, True]), torch.ones(2).double()
-    errors = loss_errors(Term(CVaR(0.1)), excess, mean, ones, cost, last, worth)
-    damping = (10 + tuning.MEAN_WEIGHT) / (10 + tuning.SLOPE_FLOOR)
-    assert errors.td_error.tolist() == pytest.approx([3 * damping, -4 * damping])
+    errors = loss_errors(Term(CVaR(0.1)), excess, Prediction(mean, ones, ones), cost, last, worth)
+    assert errors.surprise.tolist() == pytest.approx([3, -4])
+    assert (errors.change / errors.slope).tolist() == pytest.approx([3, -4])
 
 
 def test_replay_draws_costly_episodes_often_and_weights_them_back():
-    buffer, time = ReplayBuffer(99, torch.device("cpu")), torch.tensor([0, 1, 0, 0, 1, 2, 0])
-    last = torch.tensor([0, 1, 1, 0, 0, 1, 0]).bool()  # the oldest episode has lost its end
-    cost, weight = torch.tensor([[1, 2, 50, 3, 4, 5, 99], [1, 1, 0.1, 1, 1, 1, 1]])
-    ones, context = torch.ones(7), torch.zeros(7, 2)
-    buffer.add(Episodes(ones, time, ones, cost, last, ones, ones, context, weight, ones))
+    buffer = ReplayBuffer(7, torch.device("cpu"))  # the first episode will lose its start
+    for costs, weight in (([99, 99, 99], 1), ([1, 2], 1), ([50], 0.1), ([3, 4, 5], 1)):
+        time, ones = torch.arange(len(costs)), torch.ones(len(costs))
+        steps = ones, time, ones, torch.tensor(costs).float(), time == time[-1], ones, ones
+        buffer.add(Episodes(*steps, torch.zeros(len(costs), 2), weight * ones, ones))
     assert len(replayed(buffer, torch.ones(1200, 2), steps=100).cost) < 160
     drawn = replayed(buffer, torch.ones(1200, 2), steps=2000)
     assert drawn.time[drawn.last.roll(1)].eq(0).all() and drawn.cost.eq(50).sum() == 1000
@@ -257,7 +257,7 @@ def test_a_threshold_stays_where_its_limit_can_hold():
     objective.observe(objective.draw(7), torch.arange(7.0).double().expand(2, 7))
     batch = source.collect(baselines_of(problem.env)["random"], 2)
     # A critic by which the loss falls steeply with the threshold.
-    objective.aim(batch, lambda _, contexts: (-9 * contexts[:, 0]).expand(2, -1), 0.0)
+    objective.aim(batch.obs, lambda _, contexts: (-9 * contexts[:, 0]).expand(2, -1), 0.0)
     assert 1.5 < objective.centre[0] <= 2
 
 

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from riskrl.data.batch import Batch
 from riskrl.learners.base import Candidate
 from riskrl.learners.batches import centred
-from riskrl.learners.critic import Critic
+from riskrl.learners.critic import Critic, shortness
+from riskrl.learners.expected_loss import misfit
 from riskrl.learners.metrics import policy_metrics
 from riskrl.learners.optim import Adam, stepper_for
 from riskrl.learners.ppo import tuning
@@ -113,8 +114,7 @@ class Branch(nn.Module, ABC):
     def candidate(self) -> Candidate: ...
 
     def _longest_trace(self) -> float:
-        """With it, λ-returns span an episode in as many bootstraps as a short one has steps."""
-        return max(0.0, 1 - tuning.SHORT_EPISODE / float(self.length))
+        return 1 - shortness(float(self.length))
 
     def _trace(self, final: float, progress: float) -> float:
         """The λ of the advantages. It falls to `final` as the critic matures."""
@@ -158,10 +158,8 @@ class Branch(nn.Module, ABC):
 
             misfits = []
             for i, critic in enumerate(self.critics):
-                mean, width = critic.network(mini.features)
-                misfit = (mean - mini.mean_target[:, i]).square()
-                misfit = misfit + (mini.vega[:, i] * width - mini.width_target[:, i]).square()
-                misfits.append((mini.weight * misfit).mean())
+                targets = mini.mean_target[:, i], mini.width_target[:, i], mini.vega[:, i]
+                misfits.append((mini.weight * misfit(critic, mini.features, *targets)).mean())
             self.critic_optimizer.step(sum(misfits[1:], misfits[0]), rate)
 
         with torch.no_grad():

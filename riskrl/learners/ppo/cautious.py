@@ -3,29 +3,29 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from riskrl.data.batch import Batch
-from riskrl.data.replay import ReplayBuffer, stratified
+from riskrl.data.replay import ReplayBuffer, replay_rows, stratified
 from riskrl.learners.base import Candidate
-from riskrl.learners.critic import Critic, lambda_sums
+from riskrl.learners.critic import lambda_sums, shortness
+from riskrl.learners.expected_loss import first_losses, loss_errors, predict, width_targets
 from riskrl.learners.ppo import tuning
 from riskrl.learners.ppo.branch import Branch, Minibatch, Settings
 from riskrl.learners.ppo.episodes import Episodes, replayed
 from riskrl.learners.ppo.exploration import PartlyGreedy
 from riskrl.learners.ppo.penalised import PenalisedBranch
-from riskrl.learners.ppo.targets import loss_errors, td_errors, width_of, width_slope
+from riskrl.learners.ppo.targets import td_errors
 from riskrl.objectives.budgeted import BudgetedObjective
-from riskrl.objectives.term import Term
 from riskrl.policies.actor import Actor, Explorer, Plan
 from riskrl.policies.heads import Gaussian, Head
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
 
 _SAMPLED_RANK = 5  # among the plans, of the one that samples its actions
-_MOST_VEGA = 10.0
 
 
 class CautiousBranch(Branch):
@@ -39,7 +39,9 @@ class CautiousBranch(Branch):
         self.register_buffer("seeking", torch.tensor(bool(problem.constraints) and not warm))
         if self.objective.multiplier and not warm:
             self.objective.multiplier.start_at(tuning.SAFE_LEVEL)
-        self.buffer = ReplayBuffer(tuning.REPLAY_STEPS * min(problem.scale, 8), problem.device)
+        spaces, most = (policy.observation_space, policy.action_space), tuning.REPLAY_NUMBERS
+        rows = replay_rows(*spaces, numbers=most) * min(problem.scale, 8)
+        self.buffer = ReplayBuffer(rows, problem.device)
         # A tensor env's steps cost next to nothing, so fresh ones beat further passes.
         affordable = 0 if problem.env.branches else tuning.PASS_WORK // policy.encoder.size
         self.passes = settings.epochs or min(max(affordable, tuning.PASSES[0]), tuning.PASSES[1])
@@ -103,7 +105,9 @@ class CautiousBranch(Branch):
                 metrics = self._sweep(*_by_surprise(rows), progress)
             _bound_noise(self.policy.head, progress)
         # The critic smooths over the kinks of a short episode, and so underrates tight budgets.
-        objective.aim(batch, self._first_values, progress, tuning.LEAD * is_short(self.problem))
+        lead = tuning.LEAD * is_short(self.problem)
+        losses = partial(first_losses, objective, self.policy, self.critics)
+        objective.aim(batch.obs[batch.starts], losses, progress, lead)
         return metrics | objective.metrics()
 
     @torch.no_grad()
@@ -128,16 +132,13 @@ class CautiousBranch(Branch):
         policy.encoder.fit(self._inputs(steps), settled)
 
     def _set_gates(self, progress: float) -> None:
-        """Waves resolve single steps of a short episode. On a long one they, and the time itself,
-        would let the actor memorise when the replayed disasters happened."""
-        shortness = 1 - self._longest_trace()
+        """Waves resolve single steps, which only a short episode needs."""
+        short = shortness(float(self.length))
         # A trained network meets its new inputs gradually.
         opened = min(1.0, progress / tuning.GATE_RAMP) if self.warm else 1.0
-        self.policy.set_memory_gates(opened * tuning.MEMORY_GAIN, opened * shortness)
+        self.policy.set_memory_gates(opened * tuning.MEMORY_GAIN, opened * short)
         if not self.warm:
-            self.policy.set_time_gates(
-                shortness**tuning.TIME_FADE, shortness ** (2 * tuning.TIME_FADE)
-            )
+            self.policy.fade_time(short)
 
     def _final_trace(self) -> float:
         """A skill needs a long trace, and a choice among rare disasters a short one. On a short
@@ -147,20 +148,8 @@ class CautiousBranch(Branch):
         return max(usual, tuning.SHORT_TRACE * (1 - longest))
 
     def _inputs(self, steps: Episodes) -> Tensor:
-        budgets, levels = self.objective.split(steps.context)
-        excess = (steps.cost_so_far - budgets)[:, self.objective.remembered]
-        return self.policy.inputs(steps.obs, steps.time, excess, levels)
-
-    def _first_values(self, obs: Tensor, contexts: Tensor) -> Tensor:
-        objective, (budgets, levels) = self.objective, self.objective.split(contexts)
-        inputs = self.policy.inputs(
-            obs, 0 * levels[:, 0], -budgets[:, objective.remembered], levels
-        )
-        features, losses = self.policy.encoder(inputs), []
-        for term, critic, budget in zip(objective.terms, self.critics, budgets.T, strict=True):
-            mean, width, _ = _predict(term, critic, features)
-            losses.append(term.loss.expected(mean - budget, width))
-        return torch.stack(losses)
+        paid, contexts = steps.cost_so_far, steps.context
+        return self.objective.inputs(self.policy, steps.obs, steps.time, paid, contexts)
 
     @torch.no_grad()
     def _targets(self, steps: Episodes, progress: float) -> Minibatch:
@@ -192,34 +181,25 @@ class CautiousBranch(Branch):
         """One measure's TD errors and their gains, and its critic's three targets."""
         term, critic, cost = self.objective.terms[index], self.critics[index], steps.cost[:, index]
         discount, excess = self.problem.discount, (steps.cost_so_far - budgets)[:, index]
-        mean, width, output = _predict(term, critic, features)
-        worth = discount ** steps.time.double()
-        errors = loss_errors(term, excess, mean, width, cost, steps.last, worth)
-        surprise = td_errors(cost, mean, steps.last, discount)
+        ahead, worth = predict(term, critic, features), discount ** steps.time.double()
+        errors = loss_errors(term, excess, ahead, cost, steps.last, worth)
+        tied = errors.change + tuning.MEAN_WEIGHT * term.usual_slope() * errors.surprise
+        surprise = td_errors(cost, ahead.mean, steps.last, discount)
         factor = tuning.MOST_SURPRISE / self.problem.tail_shares[index]
         most = factor * (surprise.abs() + surprise.abs().mean())
-        td_error, value_error = (x.clamp(-most, most) for x in errors[:2])
+        td_error, value_error = (
+            (x / errors.gain).clamp(-most, most) for x in (tied, errors.change)
+        )
         carry = self._longest_trace() * carry
         mean_error, value_error = lambda_sums(torch.stack([surprise, value_error]), carry)
 
-        target = critic.follow(mean + mean_error, mean_error)
-        # A Gauss-Newton step on the width: its output should move by value_error / vega.
-        vega = (errors.vega * width_slope(output)).clamp(-_MOST_VEGA, _MOST_VEGA)
-        width_target = vega * output + value_error / critic.scale.clamp(min=1e-100)
-        # A mean has no use for a width, and would only fit noise to it.
-        needed = not term.linear
-        return td_error, errors.gain, target, needed * width_target.float(), needed * vega.float()
+        target = critic.follow(ahead.mean + mean_error, mean_error)
+        widths = width_targets(term, critic, ahead.output, errors.vega, value_error)
+        return td_error, errors.gain, target, *widths
 
 
 def is_short(problem: Problem) -> bool:
     return problem.horizon <= tuning.SHORT_HORIZON
-
-
-def _predict(term: Term, critic: Critic, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean and the width of the costs to come, and the output behind the width."""
-    mean, output = critic.network.in_chunks(features).double()
-    unit = critic.scale.where(critic.scale > 0, term.budgets.spread).clamp(min=1e-100)
-    return critic.shift + critic.scale * mean, unit * width_of(output), output
 
 
 @contextmanager

@@ -48,22 +48,25 @@ def replayed(buffer: ReplayBuffer, contexts: Tensor, steps: int) -> Episodes:
     then holds its share of rare disasters, and no single one jolts the networks.
     """
     stored = Episodes(*buffer.columns)
-    ends = stored.last.nonzero()[:, 0] + 1  # the oldest episode may have lost its end
-    lengths = stored.time[ends - 1] + 1
-    newest, age = stored.update[0], stored.update[0] - stored.update[ends - 1]
+    ends = stored.last.nonzero()[:, 0]
+    ends = ends[buffer.ages(ends) + stored.time[ends] < len(buffer)]  # the oldest may be partial
+    lengths, newest = stored.time[ends] + 1, stored.update.max()
+    age = newest - stored.update[ends]
     recency = (age + 1).rsqrt() * (age <= tuning.REPLAY_WINDOW * newest)
     # A batch of many short episodes must not crowd out later ones of a few long episodes.
     counts = age.long().bincount()
     recency = recency * (counts[0] / counts[age.long()]).clamp(max=1)
-    priority = recency / stored.weight[ends - 1]
+    priority = recency / stored.weight[ends]
     room = _MOST_OVERRUN * steps * priority.sum() / (priority * lengths).sum()
     contexts = contexts[: int(room) + 1]
     picks = stratified(priority, len(contexts))
 
     lengths = lengths[picks]
     episode = torch.repeat_interleave(lengths)
-    rows = (ends[picks] - lengths.cumsum(0))[episode]
-    drawn = Episodes(*buffer.rows(rows + torch.arange(len(rows), device=rows.device)))
+    rows = (ends[picks] + 1 - lengths.cumsum(0))[episode]
+    drawn = Episodes(
+        *buffer.rows((rows + torch.arange(len(rows), device=rows.device)) % len(buffer))
+    )
     kept = torch.rand_like(contexts[:, :1]) < tuning.KEPT_BUDGETS
     return drawn._replace(
         context=drawn.context.where(kept[episode], contexts[episode]),

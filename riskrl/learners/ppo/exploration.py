@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from riskrl.learners.ppo import tuning
+from riskrl.objectives.steering import exploring_of
 from riskrl.policies.actor import Explorer
 from riskrl.policies.policy import Policy
 
@@ -13,7 +13,7 @@ class PartlyGreedy(Explorer):
 
     def __init__(self, policy: Policy, contexts: Tensor, discount: float) -> None:
         super().__init__(policy, contexts, discount)
-        self.exploring = len(contexts) - max(1, int(tuning.GREEDY_SHARE * len(contexts)))
+        self.exploring = exploring_of(len(contexts))
 
     def initial_state(self, episodes: int, device: torch.device) -> Tensor:
         greedy = torch.arange(episodes, device=device) >= self.exploring

@@ -15,6 +15,7 @@ from riskrl.learners.ppo.cautious import CautiousBranch, is_short
 from riskrl.learners.ppo.early import EarlyPolicy
 from riskrl.learners.ppo.neutral import NeutralBranch
 from riskrl.learners.ppo.penalised import PenalisedBranch
+from riskrl.objectives.steering import GREEDY_SHARE
 from riskrl.policies.actor import Actor
 from riskrl.policies.agent import Agent
 from riskrl.policies.policy import Policy
@@ -118,7 +119,7 @@ class PPO(Learner):
             self.early.keep(branch.candidate())
         self.size.observe(batch)
         if isinstance(branch, CautiousBranch) and self._progress(branch) == 1:
-            branch.buffer.columns = []  # every later checkpoint would hold it
+            branch.buffer.clear()
         return metrics | {"policy/branch": list(self.shares).index(branch)}
 
     def agent(self) -> Agent:
@@ -175,6 +176,6 @@ def _share_of_steps(problem: Problem, warm: bool) -> float:
     """Of a cautious branch, for each step of the mean's."""
     share = tuning.WARM_STEPS if warm else tuning.COLD_STEPS
     if not problem.env.branches:  # its steps are few, so the greedy episodes come on top
-        return share / (1 - tuning.GREEDY_SHARE * bool(problem.constraints))
+        return share / (1 - GREEDY_SHARE * bool(problem.constraints))
     # Short episodes of a tensor env are cheap, and their fine boundaries take many to learn.
     return tuning.SHORT_COLD_STEPS if is_short(problem) and not warm else share

@@ -3,7 +3,6 @@
 # The steps of the cautious branches, for each step of the mean's.
 COLD_STEPS, WARM_STEPS = 0.8, 0.4
 SHORT_HORIZON, SHORT_COLD_STEPS = 12, 1.6  # on a tensor env with episodes of at most that
-GREEDY_SHARE = 1 / 3  # of their episodes under constraints; they only steer
 
 # The trials' steps, for each step of training.
 TENSOR_TRIALS, MOST_TRIAL_STEPS = 0.8, 60_000_000
@@ -13,7 +12,6 @@ LIMITED_TRIAL_TAIL, LIMITED_GYM_TRIALS = 1400, (0.5, 1.7)  # the same under cons
 MOST_WANTED = 3_000_000  # steps for those episodes, on a Gymnasium env
 
 # Every branch.
-SHORT_EPISODE = 6  # steps; within so few, the critic's errors cannot pile up
 MINIBATCH = 512  # steps, within 8 to 16 minibatches a pass
 TRACE = 0.9  # the λ of the advantages, at most
 TRACE_FADE = 4  # the power of the remaining share with which λ falls to its last value
@@ -37,8 +35,6 @@ COLD_TRACE = 0.2  # each further step adds the noise of another rare disaster
 SHORT_TRACE = 0.8  # the least λ on a short episode
 LEAD = 0.1  # the credit for each unit of ambition in a budget, within SHORT_HORIZON
 MEAN_WEIGHT = 0.003  # of the mean in the loss; it breaks ties
-SLOPE_FLOOR = 0.4  # in usual slopes; bounds the weight of states that seem safe
-WIDTH_FLOOR = 0.5  # in usual slopes; a width that seems to have no effect is still learnt
 MOST_SURPRISE = 30.0  # bounds the loss's TD error, in TD errors of the mean per share of the tail
 BETA2 = 0.999  # with no clipping: neither may shrink the rare batch with a disaster
 
@@ -48,7 +44,7 @@ MOST_BATCH = 16_384  # steps, on a CPU
 PASSES = (2, 6)  # for each batch; the fewest where steps are cheap or features many
 PASS_WORK = 1200  # passes times features
 FULL_RATE_PASSES = 1.6  # with more, the actor's rate falls in proportion
-REPLAY_STEPS = 400_000
+REPLAY_NUMBERS = 10_000_000  # of stored observations and actions
 REPLAY_WINDOW = 0.8  # the newest share of the branch's batches
 KEPT_BUDGETS = 0.4  # the share of replayed episodes that keep their own context
 MOST_RATIO = 6.0  # importance ratios are truncated here
@@ -64,7 +60,6 @@ REFINING_ENTROPY = 0.25  # of its bonus, after that: exploration itself breaks l
 EARLY = 0.03  # the share of the cold branch's steps at which a copy is kept
 FIT_UNTIL = 0.5  # the share of the branch's steps after which its inputs keep their scales
 MEMORY_GAIN = 3.0  # the excess ranges widely, and the policy must turn within a small part of it
-TIME_FADE = 0.5  # the time's gain falls with this power of the episode's length
 GATE_RAMP = 0.2  # the share of the warm branch's steps over which it comes to see the excess
 LEAST_LOG_STD = (-1.0, -5.0)  # of a Gaussian, at a branch's start and at its end
 FLOOR_FADE = 3  # the power of the progress with which that floor falls

@@ -4,10 +4,11 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from riskrl.checks import number, unknown
 from riskrl.data.batch import Batch
-from riskrl.data.replay import ReplayBuffer, Transitions
+from riskrl.data.replay import ReplayBuffer, Transitions, first_obs
 from riskrl.data.spaces import categories
 from riskrl.learners.base import Learner, Unfit
 from riskrl.learners.batches import BatchSize, centred
@@ -33,7 +34,7 @@ class ActorCritic(Learner):
     `critic` is "branching" where the env can restart from a state, and else "one_transition".
     """
 
-    objectives = ("nested",)
+    objectives, offline = ("nested",), True
     measures = "monotone and cash-additive"
 
     def __init__(
@@ -47,16 +48,18 @@ class ActorCritic(Learner):
     ) -> None:
         super().__init__(problem, policy)
         self.rate = number("learner.rate", rate, "(0, inf)")
-        kind = critic or ("branching" if problem.env.branches else "one_transition")
+        branches = problem.env.branches and not problem.log
+        kind = critic or ("branching" if branches else "one_transition")
         if kind not in _CRITICS:
             raise unknown("learner.critic", kind, _CRITICS)
-        if kind == "branching" and not problem.env.branches:
-            raise Unfit(f"cannot branch, since {problem.env} cannot restart from a state")
+        if kind == "branching" and not branches:
+            source = "a log" if problem.log else problem.env
+            raise Unfit(f"cannot branch, since {source} cannot restart from a state")
         self.size = BatchSize(problem, policy.size)
         self.branching, stepper = kind == "branching", stepper_for(optimizer, Soap)
-        self.buffer = ReplayBuffer(50_000 if self.branching else 400_000, problem.device)
         self.critic = _CRITICS[kind](problem, policy, stepper)
-        self.actor = Improver(policy, stepper)
+        self.buffer = ReplayBuffer(self.critic.capacity, problem.device)
+        self.actor = Improver(policy, stepper, bool(problem.log))
 
     def default_steps(self) -> int:
         return self.critic.default_steps()
@@ -69,7 +72,7 @@ class ActorCritic(Learner):
         exploring = self.critic.exploring * self._update_steps
         count = self.size.batch(exploring, 0, self.steps_left(progress))
         contexts = torch.zeros(count, self.policy.context_size, device=self.problem.device).double()
-        return NoisyGreedy(self.policy, contexts, self.problem.discount, progress), count
+        return NoisyGreedy(self.policy, contexts, self.problem.discount, progress, count), count
 
     def update(self, batch: Batch, progress: float) -> dict[str, float]:
         critic, size = self.critic, self.critic.round_steps(self.steps)
@@ -83,10 +86,16 @@ class ActorCritic(Learner):
         for _ in range(rounds):
             if self.simulated_steps < rounds * size:  # rare outcomes make a round larger
                 self.simulated_steps += critic.learn(self.buffer, self.actor, progress, rate, size)
-        with torch.no_grad():
-            first = critic.features(batch.obs[batch.starts], batch.time[batch.starts])
-            value = critic.values(first, self.actor).mean().item()
-        return {"critic/nested_value": value + critic.offset.total(self.problem.discount)}
+        return {"critic/nested_value": self._first_value(batch.obs[batch.starts])}
+
+    def estimates(self) -> tuple[list[float], None]:
+        return [self._first_value(first_obs(Transitions(*self.buffer.columns)))], None
+
+    @torch.no_grad()
+    def _first_value(self, obs: Tensor) -> float:
+        first = self.critic.features(obs, obs.new_zeros(len(obs), dtype=torch.long))
+        value = self.critic.values(first, self.actor).mean().item()
+        return value + self.critic.offset.total(self.problem.discount)
 
     def findings(self) -> dict[str, Any]:
         return {"nested": partial(self.critic.estimate, self.actor, float(self.size.length))}

@@ -23,13 +23,14 @@ _RECORD, _RECORD_FADE = 1.5, 0.995  # the factor by which an outlier must beat t
 _SPREAD_ERROR, _PREMIUM_ERROR = 0.25, 0.2  # allowed, of the outcomes' spread and of risk less mean
 _PATHS, _PATH_STEPS = (32, 1000), (2_000_000, 30_000_000)  # of the estimate: usual, and most
 _LEAST_DECIDING = 4  # draws that the risk of one step must rest on
+_RARE_WIDTH = 0.3  # of a pair of actions that is to differ in how many rare outcomes it meets
 
 
 class Branching(MarkovCritic):
     """Applies the measure to many outcomes of each action. Rival actions share their draws."""
 
     method = "the critic's estimate, corrected along fresh worst-case paths"
-    exploring = 1 / 40
+    exploring, most_rows = 1 / 40, 50_000
     draws: Tensor  # of one state and action
     record: Tensor  # how far the last audited outcome lay from its fellows
 
@@ -67,7 +68,8 @@ class Branching(MarkovCritic):
         features = features[picks]
         q_values = partial(self._q_values, steps.state[picks], steps.time[picks])
         self._audited = 0
-        value = actor.improve(features, q_values, progress, rate, bool(self.draws > self.usual))
+        pair = _RARE_WIDTH if self.draws > self.usual else None
+        value = actor.improve(features, q_values, progress, rate, pair)
         with torch.no_grad():
             target = self.critic.follow(value, value - self.critic.values(features))
         for rows, aim in zip(features.chunk(MINIBATCHES), target.chunk(MINIBATCHES), strict=True):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from riskrl.data.batch import Batch
-from riskrl.data.replay import ReplayBuffer, Transitions
+from riskrl.data.replay import ReplayBuffer, Transitions, replay_rows
 from riskrl.evaluation.bounds.estimates import estimate
 from riskrl.evaluation.final import NO_VALUE
 from riskrl.learners.replay.improvement import Improver
@@ -29,10 +29,13 @@ class MarkovCritic(nn.Module, ABC):
     longest: Tensor  # of the episodes so far
     method: str  # how `estimate` gets its figure
     exploring: float  # the share of the env steps that whole episodes take
+    most_rows: int  # of the replay buffer
 
     def __init__(self, problem: Problem, policy: Policy) -> None:
         super().__init__()
         self.problem, self._policy = problem, (policy,)  # in a tuple, it is not stored twice
+        spaces = policy.observation_space, policy.observation_space, policy.action_space
+        self.capacity = replay_rows(*spaces, rows=self.most_rows)
         self.tail_share = tail_share(problem.risk)
         self.register_buffer("timed", torch.tensor(not problem.endless))
         self.register_buffer("longest", torch.tensor(0))

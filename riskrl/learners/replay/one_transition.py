@@ -7,14 +7,14 @@ from torch import Tensor
 
 from riskrl.collectors.source import EnvSource
 from riskrl.data.batch import Batch
-from riskrl.data.replay import ReplayBuffer, Transitions, stratified
+from riskrl.data.replay import REPLAY_ROWS, ReplayBuffer, Transitions, stratified
 from riskrl.evaluation.bounds.estimates import ENOUGH_IN_TAIL
 from riskrl.evaluation.evaluate import default_episodes
 from riskrl.evaluation.final import NO_VALUE
 from riskrl.learners.optim import MakeStepper
+from riskrl.learners.replay.action_critic import MINIBATCH, ActionCritic, Belief
 from riskrl.learners.replay.improvement import Improver
 from riskrl.learners.replay.markov import MarkovCritic
-from riskrl.learners.replay.quantiles import MINIBATCH, Belief, QuantileCritic
 from riskrl.policies.actor import Plan, PolicyActor
 from riskrl.policies.policy import Policy
 from riskrl.problem import Problem
@@ -34,13 +34,13 @@ class OneTransition(MarkovCritic):
     """
 
     method = "the critic's estimate, corrected on fresh episodes"
-    exploring = 1.0
+    exploring, most_rows = 1.0, REPLAY_ROWS
 
     def __init__(self, problem: Problem, policy: Policy, stepper: MakeStepper) -> None:
         super().__init__(problem, policy)
         # Far quantiles overshoot in rare states, so only a thin tail gets them.
-        self.quantiles = QuantileCritic(policy, _ATOMS, self.tail_share < 0.15, stepper)
-        self.surprises = ReplayBuffer(400_000, problem.device)  # a row for each stored step
+        self.quantiles = ActionCritic(policy, stepper, _ATOMS, self.tail_share < 0.15)
+        self.surprises = ReplayBuffer(self.capacity, problem.device)  # a row for each stored step
         self.continuous = policy.head.continuous  # such actions must be placed far more finely
 
     def default_steps(self) -> int:
@@ -51,7 +51,7 @@ class OneTransition(MarkovCritic):
 
     def observe(self, batch: Batch, steps: Transitions, settled: bool) -> None:
         super().observe(batch, steps, settled)
-        self.quantiles.fit_actions(steps, settled)
+        self.quantiles.fit_actions(steps.action, settled)
         self.surprises.add(((steps.cost - steps.cost.median()).abs(),))
 
     def values(self, features: Tensor, actor: Improver) -> Tensor:
@@ -61,7 +61,7 @@ class OneTransition(MarkovCritic):
         self, buffer: ReplayBuffer, actor: Improver, progress: float, rate: float, size: float
     ) -> int:
         # Prioritised replay of outliers alone. Weighted back, a rare disaster then counts in full.
-        surprises, quantiles = self.surprises.columns[0][: len(buffer)], self.quantiles
+        surprises, quantiles = self.surprises.columns[0], self.quantiles
         priority = 1 + (surprises / surprises.mean().clamp(min=1e-300) - _OUTLIER).relu()
         picks = stratified(priority, _MINIBATCHES * MINIBATCH)
         picks = picks[torch.randperm(len(picks), device=picks.device)]
@@ -69,15 +69,17 @@ class OneTransition(MarkovCritic):
         with torch.no_grad():
             features = self.features(steps.obs, steps.time)
             later = self.values(self.features(steps.next_obs, steps.time + 1), actor)
-            later = later.clamp(*self._value_range(buffer, steps.time + 1))
+            extremes = Transitions(*buffer.columns).cost.aminmax()
+            later = later.clamp(*self.problem.range_to_come(*extremes, steps.time + 1))
             outcome = steps.cost + self.problem.discount * later * steps.not_done
             belief = quantiles(pairs := quantiles.pairs(features, steps.action))
-            surprises[picks] = (outcome - belief.mean).abs()
+            self.surprises.write(picks, ((outcome - belief.mean).abs(),))
             # A young critic takes its own errors for risk, and they would grow at each step back.
             target = outcome.lerp(self._target(belief, outcome, weight), min(1, 5 * progress))
-        quantiles.learn(pairs, outcome.unsqueeze(-1), rate, target, weight)
+        quantiles.learn(pairs, outcome, rate, target, weight)
 
-        asked = features[: max(128, min(512, 8192 // actor.tried))]
+        asked = features[: actor.states]
+        actor.observe(asked, steps.action[: actor.states], rate)
 
         def q_values(actions: Tensor) -> Tensor:
             return quantiles(quantiles.every_pair(asked, actions), False).value.view(
@@ -87,14 +89,6 @@ class OneTransition(MarkovCritic):
         # An actor that follows a young critic runs to its bounds and stays there.
         actor.improve(asked, q_values, progress, rate * min(1, 10 * progress))
         return 0
-
-    def _value_range(self, buffer: ReplayBuffer, time: Tensor) -> tuple[Tensor, Tensor]:
-        """The least and the most that can be paid from `time` on, by the costs so far stored."""
-        problem, discount = self.problem, self.problem.discount
-        left = problem.horizon - time.double() * (not problem.endless)
-        left = left if discount == 1 else (1 - discount**left) / (1 - discount)
-        least, most = Transitions(*buffer.columns).cost.aminmax()
-        return left * least.clamp(max=0), left * most.clamp(min=0)
 
     def _target(self, belief: Belief, outcome: Tensor, weight: Tensor) -> Tensor:
         atoms = belief.atoms

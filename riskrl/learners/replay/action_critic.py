@@ -8,14 +8,12 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.special import ndtri
 
-from riskrl.data.replay import Transitions
 from riskrl.data.spaces import categories
 from riskrl.learners.optim import MakeStepper
 from riskrl.policies.encoder import Encoder
 from riskrl.policies.policy import Body, Network, Policy
 
 MINIBATCH = 256
-_MOST_ERROR = 300  # spreads, after weighting
 
 
 class Belief(NamedTuple):
@@ -30,16 +28,19 @@ class Belief(NamedTuple):
 class _WithSines(nn.Module):
     """The body also sees waves in learnt directions: risk bends sharply along lines of its own."""
 
-    def __init__(self, body: Body, inputs: int) -> None:
+    def __init__(self, body: Body, gain: float, inputs: int) -> None:
         super().__init__()
+        self.gain = gain
         self.directions, self.body = nn.Linear(inputs, 32), body(inputs + 32)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.body(torch.cat([features, (6 * self.directions(features)).sin()], 1))
+        waves = self.gain * (6 * self.directions(features)).sin()
+        return self.body(torch.cat([features, waves], 1))
 
 
-class QuantileCritic(nn.Module):
-    """Quantile regression (Dabney et al., 2018), with even atoms or ones `crowded` in the tails.
+class ActionCritic(nn.Module):
+    """Any `atoms` are learnt by quantile regression (Dabney et al., 2018), and are even or
+    `crowded` in the tails.
 
     The network gives a mean, a log spread, and all else in units of that spread. So an almost sure
     outcome is learnt as precisely as a wild one, and far quantiles settle as fast as the median.
@@ -48,8 +49,17 @@ class QuantileCritic(nn.Module):
     levels: Tensor
     weights: Tensor
     unit: Tensor
+    value_weight = 0.03  # in its loss, against 1 for the mean
+    most_error = 300  # spreads, after weighting
 
-    def __init__(self, policy: Policy, atoms: int, crowded: bool, stepper: MakeStepper) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        stepper: MakeStepper,
+        atoms: int = 0,
+        crowded: bool = False,
+        sines: float = 1.0,
+    ) -> None:
         super().__init__()
         edges = torch.linspace(0, 1, atoms + 1, dtype=torch.float64)
         edges = (1 - (torch.pi * edges).cos()) / 2 if crowded else edges
@@ -62,7 +72,7 @@ class QuantileCritic(nn.Module):
         columns = categories(policy.action_space)
         self.encoder = Encoder(columns + [0] * len(columns) * self.twice, [])
         self.network = Network(
-            partial(_WithSines, policy.body),
+            partial(_WithSines, policy.body, sines),
             policy.encoder.size + self.encoder.size,
             3 + atoms,
         )
@@ -70,8 +80,8 @@ class QuantileCritic(nn.Module):
         self.to(policy.cost_unit.device)
         self.optimizer = stepper(self.network.parameters())
 
-    def fit_actions(self, steps: Transitions, settled: bool) -> None:
-        self.encoder.fit(self._columns(steps.action), settled)
+    def fit_actions(self, actions: Tensor, settled: bool) -> None:
+        self.encoder.fit(self._columns(actions), settled)
 
     def pairs(self, features: Tensor, actions: Tensor) -> Tensor:
         return torch.cat([features, self.encoder(self._columns(actions))], 1)
@@ -88,35 +98,31 @@ class QuantileCritic(nn.Module):
         return Belief(mean, spread, mean + spread * outputs[2], (mean + spread * shape).T)
 
     def learn(
-        self,
-        pairs: Tensor,
-        outcomes: Tensor,
-        rate: float,
-        values: Tensor | None = None,
-        weights: Tensor | None = None,
+        self, pairs: Tensor, outcomes: Tensor, rate: float, values: Tensor, weights: Tensor
     ) -> None:
-        """From [n, k] equally likely outcomes, any [n] targets for the `value`, and any [n]
-        importance weights."""
-        weights = torch.ones_like(outcomes[:, 0]) if weights is None else weights
+        """From [n] outcomes, targets for the `value`, and importance weights."""
         if self.unit == 0:
             self.unit.copy_(outcomes.abs().mean())
-        self._follow(outcomes * weights.unsqueeze(-1))
+        self._follow(outcomes * weights)
         unit = self.unit.where(self.unit > 0, 1)
-        values = outcomes.mean(1) if values is None else values
         columns = pairs, (outcomes / unit).float(), (values / unit).float(), weights.float()
         for rows, outcome, value, weight in zip(
             *(x.split(MINIBATCH) for x in columns), strict=True
         ):
             outputs = self.network(rows)
             with torch.no_grad():  # each output's slope is simpler than its loss
-                mean, spread, most = outputs[0], _spread(outputs), _MOST_ERROR / weight
-                errors = ((outcome.T - mean) / spread).clamp(-most, most)
-                below = (errors.asinh().unsqueeze(1) < outputs[3:]).float().mean(0)
-                miss = (outputs[2] - (value - mean) / spread).clamp(-most, most)
-                moments = [-errors.mean(0), 0.3 * (1 - errors.abs().mean(0)), 0.03 * miss]
+                mean, spread, most = outputs[0], _spread(outputs), self.most_error / weight
+                errors = ((outcome - mean) / spread).clamp(-most, most)
+                below = (errors.asinh() < outputs[3:]).float()
+                miss = (outputs[2] - self._beyond(value, mean) / spread).clamp(-most, most)
+                moments = [-errors, 0.3 * (1 - errors.abs()), self.value_weight * miss]
                 pinball = (below - self.levels) / (self.levels * (1 - self.levels)).sqrt()
-                slopes = torch.cat([torch.stack(moments), 0.3 / len(below) * pinball])
+                slopes = torch.cat([torch.stack(moments), 0.3 / max(1, len(below)) * pinball])
             self.optimizer.step((weight * slopes * outputs).sum() / (10 * len(rows)), rate)
+
+    def _beyond(self, value: Tensor, mean: Tensor) -> Tensor:
+        """How far a target for the value lies beyond the mean."""
+        return value - mean
 
     @torch.no_grad()
     def _follow(self, outcomes: Tensor) -> None:

@@ -1,17 +1,38 @@
-"""An agent's episodes, step by step, as a log."""
+"""Episodes from a log, and an agent's episodes as one."""
 
 from dataclasses import replace
 
+import numpy as np
+import torch
+
 from riskrl.checks import whole
 from riskrl.collectors.source import EnvSource
+from riskrl.data.batch import Batch
 from riskrl.data.log import MOST_NUMBERS, REWARDS, Log, log_bytes
 from riskrl.data.spaces import categories
 from riskrl.envs.signals import MAIN
+from riskrl.policies.actor import Actor
 from riskrl.policies.agent import Agent
 from riskrl.problem import Constraint, Problem
 from riskrl.risk.moments import Mean
 
 _USUAL_STEPS = 200_000
+
+
+class LogSource(EnvSource):
+    """Whoever is to play, it collects the log's next episodes, after the first `done`. It goes
+    round in one shuffled order, since a log often runs from a poor policy to a good one."""
+
+    def __init__(self, problem: Problem, done: int) -> None:
+        super().__init__(problem)
+        assert problem.log
+        self.batch, self.done = problem.log.batch, done
+        self.order = np.random.default_rng(0).permutation(len(self.batch.final_obs))
+
+    def collect(self, actor: Actor, episodes: int) -> Batch:
+        picks = self.order.take(range(self.done, self.done + episodes), mode="wrap")
+        self.done += episodes
+        return self.batch.picked(torch.from_numpy(picks), self.problem.horizon, self.problem.device)
 
 
 def logged(problem: Problem, agent: Agent, episodes: int | None) -> bytes:
