@@ -34,10 +34,10 @@ UPDATES, ROUND = 100, 8 * MINIBATCH  # batches of a run; replayed steps between 
 USUAL_ROUNDS, REUSE = 800, (6, 240)  # of a run; the least and the most replays of a step
 UNIFORM = 0.2  # of the budgets; the rest crowd around a sure policy, if that is found first
 RECENT_EPISODES = 16  # the fewest from which the budgets take their ranges
-TRACE = 0.9
+TRACE = 0.9  # the λ of the value's targets, at most
 NEAR = 0.3  # deviations of the actions, within which a stored one is like the policy's
 FAR_WEIGHT = 0.3  # in the value's fit, of a step whose action is not
-MEMORY_RAMP, RISK_RAMP = (0.15, 0.35), (0.2, 0.5)
+MEMORY_RAMP, RISK_RAMP = (0.15, 0.35), (0.2, 0.5)  # over which they join the mean
 MEAN_WEIGHT = 0.01  # in the loss; it breaks ties
 MEMORY_GAIN = 3.0  # on the excess, in a short episode
 PAIR_WIDTH = 0.3, 0.03  # of the actor's trial steps, at the start and at the end
@@ -146,7 +146,7 @@ class Distributional(Learner):
         policy, objective, problem = self.policy, self.objective, self.problem
         self.buffer.add(steps := Steps.of(batch, problem))
         totals, contexts = batch.totals(problem.discount), self._contexts
-        greedy = totals[:, self._exploring : None if not problem.log else 0]
+        greedy = totals[:, :0] if problem.log else totals[:, self._exploring :]
         if problem.log and progress >= WARM_UP:  # a log's totals are not the policy's
             totals = self._predicted(contexts := objective.draw(PREDICTED))
             greedy = self._predicted(objective.centre.expand(PREDICTED, -1))
@@ -161,8 +161,9 @@ class Distributional(Learner):
             longest = batch.time.max() + 1
             policy.fit_memory_scales(totals[objective.remembered], longest, objective.spreads)
             policy.fade_time(self.shortness)
-        if not self.inherited and (problem.constraints or not problem.risk.linear or not progress):
-            opened = self._after_mean(progress, MEMORY_RAMP)
+        if not self.inherited:
+            needed = bool(problem.constraints) or not problem.risk.linear
+            opened = needed * self._after_mean(progress, MEMORY_RAMP)
             policy.set_memory_gates(opened * MEMORY_GAIN**self.shortness, opened * self.shortness)
         contexts = objective.draw(len(batch))
         inputs = objective.inputs(policy, steps.obs, steps.time, steps.cost_so_far, contexts)
@@ -210,17 +211,14 @@ class Distributional(Learner):
 
     @torch.no_grad()
     def _round(self, steps: Steps, weight: Tensor, contexts: Tensor) -> Round:
-        policy, discount, pairs = (
-            self.policy,
-            self.problem.discount,
-            self.critics[0].advantage.pairs,
-        )
+        policy, discount = self.policy, self.problem.discount
+        pairs = self.critics[0].advantage.pairs
         inputs = self.objective.inputs(policy, steps.obs, steps.time, steps.cost_so_far, contexts)
         features = policy.encoder(inputs)
         taken, greedy = pairs(features, steps.action), pairs(features, self.actor.greedy(features))
         distance = (taken - greedy)[:, features.shape[1] :].square().mean(1).double()
         near = (-distance / (2 * NEAR**2)).exp() if policy.head.continuous else distance == 0
-        # As in Retrace (Munos et al., 2016), a sum stops where the policy would act otherwise.
+        # As in Retrace, a sum stops where the policy would act otherwise.
         carry = discount * min(TRACE, 1 - self.shortness) * near * (weight > 0) * ~steps.ends
         value_weight = (near + FAR_WEIGHT) * weight
         known = weight.nonzero()[:, 0]

@@ -1,7 +1,7 @@
 """One measure's expected loss: the greedy policy's value of a state, and what an action adds.
 
 Over a long episode, one action matters far less than the value's own errors, so the two are learnt
-apart (Wang et al., 2016). Both are expectations, which keep the rare steps that quantiles lose.
+apart, as in a dueling network. Both are expectations, which keep rare steps that quantiles lose.
 """
 
 from typing import NamedTuple

@@ -16,8 +16,8 @@ _LEAST_LOG_STD = -4.0  # relative to the deviation over all states
 
 
 class Support(nn.Module):
-    """A model of the logging policy, as in batch-constrained Q-learning (Fujimoto et al., 2019):
-    its chances of discrete actions, and else each number's mean and deviation."""
+    """A model of the logging policy, as in batch-constrained Q-learning: its chances
+    of discrete actions, and else each number's mean and deviation."""
 
     def __init__(self, policy: Policy, stepper: MakeStepper) -> None:
         super().__init__()
