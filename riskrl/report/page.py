@@ -40,7 +40,7 @@ def run_page(result: dict[str, Any], curves: dict[str, Any], command: str | None
     risk, mean = figure(total["risk"], least), figure(total["mean"], least)
     whose = "logging policy's" if "logged" in result else "policy's"
     lead = (
-        f"After training on {training_of(result)}, the {result['measure']} of the {whose} "
+        f"After {training_of(result)} of training, the {result['measure']} of the {whose} "
         f"total cost is {risk} and its mean is {mean}."
     )
     scores = [(result["measure"], total["risk"], total["interval"])]

@@ -39,11 +39,16 @@ def tail_curve(curves: dict[str, Any], key: str = "costs") -> tuple[np.ndarray, 
     return 100 * (np.arange(len(costs)) + 0.5) / len(costs), costs
 
 
+def _sources(result: dict[str, Any]) -> tuple[str, str]:
+    """Labels for the figures of the batches, and for those at the end."""
+    where = "in the log" if result.get("logged_steps") else "in training"
+    return where, "estimated" if "logged" in result else "final"
+
+
 def _learning(axes: Axes, result: dict[str, Any], curves: dict[str, Any]) -> None:
     steps = column(curves, "env_steps")
-    where = "in the log" if result.get("logged_steps") else "in training"
+    where, final = _sources(result)
     series = {key: (f"train/{key}", f"{key} {where}") for key in ("risk", "mean")}
-    final = "estimated" if "logged" in result else "final"
     if "critic/nested_value" in curves["history"][0]:
         series = {"risk": ("critic/nested_value", "the critic's nested value")}
     for (key, (tag, label)), colour in zip(
@@ -68,7 +73,7 @@ def _mark_branches(axes: Axes, curves: dict[str, Any]) -> None:
 
 def _limited(axes: Axes, result: dict[str, Any], curves: dict[str, Any], index: int) -> None:
     limit, risks = result["constraints"][index], column(curves, f"{constraint_key(index)}/risk")
-    label = "" if index else "in training", "" if index else "final", "" if index else "limit"
+    label = ("", "", "") if index else (*_sources(result), "limit")
     axes.plot(column(curves, "env_steps"), risks, color=RISK_COLOUR, linewidth=1, label=label[0])
     axes.plot(result["env_steps"], limit["risk"], "o", color=RISK_COLOUR, label=label[1])
     axes.axhline(limit["limit"], color="black", linestyle=":", label=label[2])

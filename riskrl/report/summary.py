@@ -34,7 +34,7 @@ def episodes_name(result: Mapping[str, Any]) -> str:
 
 def training_of(result: Mapping[str, Any]) -> str:
     steps = result.get("logged_steps")
-    return f"a log of {steps:,} steps" if steps else f"{result['env_steps']:,} steps"
+    return f"{steps:,} logged steps" if steps else f"{result['env_steps']:,} steps"
 
 
 def totals_name(result: Mapping[str, Any]) -> str:
@@ -178,9 +178,7 @@ def findings(result: dict[str, Any]) -> list[str]:
 def summary(result: dict[str, Any], folder: Path) -> str:
     lines = [
         *defeat(result),
-        f"Trained {'for' if result.get('logged_steps') else 'on'} {result['env']} "
-        f"{'on' if result.get('logged_steps') else 'for'} {training_of(result)} "
-        f"in {result['seconds']:.0f} s.",
+        f"Trained on {result['env']} for {training_of(result)} in {result['seconds']:.0f} s.",
         *value_lines(result),
     ]
     total = played(result)

@@ -198,7 +198,7 @@ class Trainer:
                 )
                 if not problem.log
             },
-            "logged_steps": len(problem.log.batch) if problem.log else None,
+            "logged_steps": problem.log and min(len(problem.log.batch), progress.env_steps),
             "cut_in_training": progress.cut,
             "seconds": time.perf_counter() - self._started,
         }
