@@ -62,10 +62,8 @@ def test_twenty_kills_at_random_moments_cost_no_bits(learner):
 
 @each
 def test_a_full_disk_and_then_a_damaged_checkpoint_cost_no_bits(learner, monkeypatch):
-    room = iter(range(6))  # a file and its folder each
-
     def fsync(_):
-        if next(room, None) is None:
+        if len(list(Path("run/checkpoints").glob("*.pt"))) == 2:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*run") as full:

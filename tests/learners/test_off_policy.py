@@ -101,7 +101,7 @@ class Stake(riskrl.Env):
     [(Mean(), None, 0.5), (CVaR(0.2), None, 0), (Mean(), (CVaR(0.2), 1.25, "loss"), 0.25)],
 )
 def test_it_places_a_continuous_action(risk, limit, best):
-    agent = riskrl.train(Stake, risk, constraint=limit, learner=off_policy(8), steps=20_000)
+    agent = riskrl.train(Stake, risk, constraint=limit, learner=off_policy(30), steps=8000)
     stakes = [(agent.reset(), agent.act([0.0])[0])[1] for _ in range(20)]
     assert np.mean(stakes) == pytest.approx(best, abs=0.1)
 

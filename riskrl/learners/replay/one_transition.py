@@ -116,17 +116,17 @@ class OneTransition(MarkovCritic):
         count = max(2, min(default_episodes(problem, length), int(_MOST_SCORED / length)))
         batch = EnvSource(problem).collect(PolicyActor(self._policy[0], Plan(), discount), count)
         steps = Transitions.of(batch := self.offset.centred(batch, discount), discount)
-        lengths = batch.episode.bincount()
+        lengths, totals = batch.episode.bincount(), batch.totals(discount)[0]
         first = self.values(self.features(batch.obs[batch.starts], 0 * lengths), actor)
         total, weight, doubt = first.clone(), torch.ones_like(first), 0.0
         for time in range(int(lengths.max())):
             alive = (lengths > time).nonzero()[:, 0]
             now, share = Transitions(*(x[batch.starts[alive] + time] for x in steps)), weight[alive]
             belief = quantiles(quantiles.pairs(self.features(now.obs, now.time), now.action))
-            if (
-                share.sum().square() < ENOUGH_IN_TAIL * share.square().sum()
-            ):  # the rest is unchecked
-                doubt = float(share @ belief.value.abs()) / count
+            if share.sum().square() < ENOUGH_IN_TAIL * share.square().sum():
+                # The rest is unchecked. A wrong critic may put it near 0, so real costs count too.
+                to_come = (totals[alive] - now.cost_so_far) / discount**time
+                doubt = float(share @ belief.value.abs().maximum(to_come.std(correction=0))) / count
                 break
             later = self.values(self.features(now.next_obs, now.time + 1), actor)
             outcome = now.cost + discount * later * now.not_done
@@ -138,8 +138,7 @@ class OneTransition(MarkovCritic):
             weight[alive] = discount * share * density * share.sum() / (share @ density)
         if not total.isfinite().all():
             return NO_VALUE | {"method": "it rests on outcomes too rare to be drawn"}
-        size = float(batch.totals(discount)[0].std())
-        return self._reported(first, total, doubt, size)
+        return self._reported(first, total, doubt, float(totals.std()))
 
 
 def _recalibrated(belief: Belief, outcome: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
