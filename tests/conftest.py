@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -47,6 +48,10 @@ def with_few_replays(monkeypatch):
 @pytest.fixture(autouse=True)
 def without_waiting_for_the_disk(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all of torch
 
 
 def pytest_runtest_setup(item):

@@ -1,6 +1,7 @@
+import multiprocessing
 import re
+import runpy
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -25,12 +26,17 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", sorted(page for page in PAGES if "```" in PAGES[page]))
+@pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_pages_examples_run(page, run):
     """Python first, which may make files; then the commands, at a small size."""
     if code := "\n".join(blocks(page, "python")):
         Path("example.py").write_text(code, "utf-8")
-        done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        sys.path.insert(0, str(Path.cwd()))  # as for a script; the `run` fixture restores it
+        fork = multiprocessing.get_context("fork")  # a new interpreter would import torch again
+        process = fork.Process(target=runpy.run_path, args=("example.py", None, "__main__"))
+        process.start()
+        process.join()
+        assert process.exitcode == 0
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").replace("sh scripts/run ", "")
     for program, *words in (
         shlex.split(line, comments=True) for line in lines.splitlines() if line
